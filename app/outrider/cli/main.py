@@ -1,0 +1,71 @@
+"""Picks the command, and turns its failure into one message and an exit status."""
+
+import argparse
+import importlib
+import io
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from outrider import __version__
+from outrider.errors import CancelledError, InputError, OutriderError
+
+# Each is a module of this package with `add_arguments(parser)` and `execute(arguments)`,
+# imported only when it is named, so that no command pays for another's imports.
+COMMANDS = {
+    "run": "answer one prompt",
+    "compare": "race draft on against draft off",
+    "fit": "say whether two models fit a card and go together",
+    "tune": "find the best draft and length",
+    "bench": "measure speed over a set of workloads",
+    "chats": "list the stored chats",
+    "doctor": "report what the build and this machine offer",
+    "share": "lend this machine's devices to another",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+
+def _dispatch(words: Sequence[str]) -> None:
+    if words and words[0] in COMMANDS:
+        name, *words = words
+        parser = _Parser(f"outrider {name}", description=COMMANDS[name].capitalize(), allow_abbrev=False)
+    elif words and not words[0].startswith("-"):
+        raise InputError(f"There is no command '{words[0]}'. The commands are: {', '.join(COMMANDS)}.")
+    else:
+        name = "window"
+        parser = _Parser(
+            "outrider",
+            description="With no command, opens the window.",
+            epilog="commands:\n" + "\n".join(f"  {each:9}{text}" for each, text in COMMANDS.items()),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.add_argument("--version", action="version", version=f"outrider {__version__}")
+    command = importlib.import_module(f"outrider.cli.{name}")
+    command.add_arguments(parser)
+    command.execute(parser.parse_args(words))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    multiprocessing.freeze_support()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a model may write what the console cannot show
+    try:
+        _dispatch(sys.argv[1:] if words is None else words)
+    except OutriderError as error:
+        print(f"outrider: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except (KeyboardInterrupt, CancelledError):
+        print("outrider: stopped.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone. Without this, Python complains again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""The speculative algorithm, in NumPy over a small model protocol."""

@@ -1,0 +1,141 @@
+"""What comes back from the engine: events while a request runs, then one result.
+
+They hold raw counts and times, all taken inside the engine. Rates are derived.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from outrider.decoding.records import Activity, Origin, Stop
+from outrider.hardware.device import Device
+from outrider.settings import LoadSettings, Sampling, Speculation
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    label: str  # "Reading the prompt"
+    fraction: float
+
+
+@dataclass(frozen=True, slots=True)
+class PromptFacts:
+    """The result of `CountPrompt`, and the first event of `Generate`."""
+
+    tokens: int
+    context: int
+    dropped_messages: int  # the oldest non-system messages, left out to make room
+    opens_thinking: bool  # the template ends inside a <think> block
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """One pass of the main model. An answer's first round is the prompt's read, and has no guesses."""
+
+    tokens: tuple[int, ...]  # empty only when the round did nothing but end the answer
+    pieces: tuple[str, ...]  # each token's text; a character split over tokens goes to the last of them
+    guesses: tuple[Origin, ...]  # the chain that was checked
+    kept: int  # the first `kept` tokens are guesses that held
+    elapsed: float  # seconds from the start of the request to the end of this round
+    draft_seconds: float
+    check_seconds: float
+    activity: Activity
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        return (*self.guesses[: self.kept], Origin.MAIN)[: len(self.tokens)]
+
+
+Event = Progress | PromptFacts | Round
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The result of `Generate`, also when it was stopped."""
+
+    rounds: tuple[Round, ...]
+    stop: Stop
+    prompt: PromptFacts
+    sampling: Sampling  # with the seed that was used
+    speculation: Speculation
+    total_seconds: float
+    devices: tuple[str, ...]  # names of those that hold layers
+
+    @property
+    def text(self) -> str:
+        return "".join(piece for each in self.rounds for piece in each.pieces)
+
+    @property
+    def tokens(self) -> list[int]:
+        return [token for each in self.rounds for token in each.tokens]
+
+    @property
+    def drafted(self) -> int:
+        return sum(len(each.guesses) for each in self.rounds)
+
+    @property
+    def accepted(self) -> int:
+        return sum(each.kept for each in self.rounds)
+
+    @property
+    def first_token_seconds(self) -> float | None:
+        return self.rounds[0].elapsed if self.rounds else None
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        return tokens_per_second(self.rounds)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `outrider run --json` prints."""
+        return {
+            "text": self.text,
+            "tokens": self.tokens,
+            "prompt_tokens": self.prompt.tokens,
+            "stop": self.stop,
+            "tokens_per_second": self.tokens_per_second,
+            "first_token_seconds": self.first_token_seconds,
+            "total_seconds": self.total_seconds,
+            "rounds": len(self.rounds),
+            "drafted": self.drafted,
+            "accepted": self.accepted,
+            "devices": list(self.devices),
+            "seed": self.sampling.seed,
+        }
+
+
+def tokens_per_second(rounds: tuple[Round, ...] | list[Round]) -> float | None:
+    """The speed from the end of the first of these rounds on, or None when there is nothing to time."""
+    tokens = sum(len(each.tokens) for each in rounds[1:])
+    return tokens / (rounds[-1].elapsed - rounds[0].elapsed) if tokens else None
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """What one model really holds on one device, as llama.cpp logged it."""
+
+    device_id: str
+    device_name: str
+    layers: int  # counting the output layer
+    weights_mib: float
+    cache_mib: float
+    compute_mib: float
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """The result of `Load` and `SwapDraft`."""
+
+    settings: LoadSettings  # with every automatic value filled in
+    main: tuple[Placement, ...]
+    draft: tuple[Placement, ...]  # empty with no draft
+    has_template: bool  # False: the model has none, and ChatML stands in
+    can_switch_thinking: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    """The result of `DescribeBuild`: the llama.cpp that is installed, and what it sees."""
+
+    version: str
+    features: str
+    has_rpc: bool
+    devices: tuple[Device, ...]  # the processor last

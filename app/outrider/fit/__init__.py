@@ -1,0 +1,1 @@
+"""Memory and speed arithmetic, verdicts and advice."""

@@ -1,0 +1,18 @@
+"""One place where layers can live."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+HOST_ID = "CPU"
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    # Lasting identity: a card's PCI address ("0000:01:00.0") where known, "HOST:PORT/INDEX" for a
+    # remote device, HOST_ID for the processor, and otherwise llama.cpp's name for it.
+    id: str
+    name: str
+    kind: Literal["gpu", "integrated", "remote", "host"]
+    total_bytes: int  # 0 is unknown
+    free_bytes: int
+    bandwidth_gb_s: float | None = None

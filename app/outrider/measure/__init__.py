@@ -1,0 +1,1 @@
+"""Compare, tune and bench."""

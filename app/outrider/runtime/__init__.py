@@ -1,0 +1,1 @@
+"""llama.cpp behind the model protocol. Imported only in child processes."""

@@ -1,0 +1,115 @@
+"""What the user can set. The estimate and the loader read the same objects, so they cannot disagree."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from outrider.errors import InputError
+
+KvType = Literal["f16", "q8_0", "q4_0"]
+KV_TYPES: tuple[KvType, ...] = get_args(KvType)
+
+# How every model is loaded. Flash attention is on, and sliding-window layers get the small cache.
+BATCH_TOKENS = 512
+MAX_CHECK_ROWS = 32
+MAX_GUESSES = MAX_CHECK_ROWS - 1
+# Rewind snapshots of a recurrent main model, where llama.cpp has them. Each is a whole copy of the state.
+MAIN_REWIND_SNAPSHOTS = 4
+
+MAX_SEED = 2**64 - 1
+
+# "auto" plans each round from the draft and from copies; "copy" does so without the draft;
+# a number is exactly that many guesses of the draft model a round.
+Speculation = Literal["auto", "copy", "off"] | int
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSettings:
+    path: Path
+    gpu_layers: int | None = None  # None is automatic; negative is all. Counts the output layer first.
+    kv_type: KvType = "f16"
+    devices: tuple[str, ...] = ()  # `Device.id`s in layer order; empty is automatic
+    split: tuple[float, ...] = ()  # each device's share of the layers; empty is automatic
+    experts_on_cpu: bool = False
+
+    def __post_init__(self) -> None:
+        _require(self.kv_type in KV_TYPES, f"The cache type must be one of {', '.join(KV_TYPES)}.")
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"path": str(self.path)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        typed = {"path": Path(data["path"])} | {key: tuple(data[key]) for key in ("devices", "split")}
+        return cls(**(data | typed))
+
+
+@dataclass(frozen=True, slots=True)
+class LoadSettings:
+    main: ModelSettings
+    draft: ModelSettings | None = None
+    context: int | None = None  # tokens, for both models; None is the largest that fits
+    threads: int | None = None  # None is the usable physical cores
+    remotes: tuple[str, ...] = ()  # HOST:PORT of each machine that lends its devices
+
+    def __post_init__(self) -> None:
+        _require(
+            self.context is None or 1 <= self.context <= 2**24,
+            f"The context must be from 1 to {2**24:,} tokens, not {self.context}.",
+        )
+        _require(
+            self.threads is None or 1 <= self.threads <= 512,
+            f"The number of threads must be from 1 to 512, not {self.threads}.",
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"main": self.main.to_json(), "draft": self.draft and self.draft.to_json()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            main=ModelSettings.from_json(data["main"]),
+            draft=data["draft"] and ModelSettings.from_json(data["draft"]),
+            context=data["context"],
+            threads=data["threads"],
+            remotes=tuple(data["remotes"]),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    temperature: float = 0.8
+    top_k: int = 40  # 0 is no limit
+    top_p: float = 0.95
+    min_p: float = 0.05
+    repeat_penalty: float = 1.0
+    seed: int | None = None  # None is a fresh seed for each answer
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.temperature < math.inf, f"Temperature must be 0 or more, not {self.temperature}.")
+        _require(self.top_k >= 0, f"Top-k must be 0 (no limit) or more, not {self.top_k}.")
+        _require(0 <= self.top_p <= 1, f"Top-p must be from 0 to 1, not {self.top_p}.")
+        _require(0 <= self.min_p <= 1, f"Min-p must be from 0 to 1, not {self.min_p}.")
+        _require(
+            0 < self.repeat_penalty < math.inf,
+            f"The repetition penalty must be above 0 (1 is none), not {self.repeat_penalty}.",
+        )
+        _require(
+            self.seed is None or 0 <= self.seed <= MAX_SEED,
+            f"The seed must be from 0 to {MAX_SEED}, not {self.seed}.",
+        )
+
+
+def check_speculation(speculation: Speculation, has_draft: bool) -> None:
+    if isinstance(speculation, int):
+        _require(
+            1 <= speculation <= MAX_GUESSES,
+            f"A fixed length must be from 1 to {MAX_GUESSES} guesses a round, not {speculation}.",
+        )
+        _require(has_draft, "A fixed number of guesses needs a draft model. Choose one, or use Auto.")
