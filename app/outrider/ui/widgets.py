@@ -1,0 +1,268 @@
+"""The small parts that every page is made of. All of them show text as plain text."""
+
+import html
+from collections.abc import Callable, Mapping
+from typing import Literal, TypeVar
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QButtonGroup,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QProgressBar,
+    QPushButton,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from outrider.ui import theme
+from outrider.ui.icons import icon
+
+TextRole = Literal[
+    "body", "muted", "small", "strong", "heading", "title", "figure", "good", "warning", "danger"
+]
+Level = Literal["info", "good", "warning", "danger"]
+STRETCH = None
+Box = TypeVar("Box", bound=QBoxLayout)
+
+
+def row(*items: QWidget | QLayout | None, spacing: int = theme.S, margin: int = 0) -> QHBoxLayout:
+    """Side by side. `STRETCH` takes up the spare room."""
+    return _fill(QHBoxLayout(), items, spacing, margin)
+
+
+def column(*items: QWidget | QLayout | None, spacing: int = theme.S, margin: int = 0) -> QVBoxLayout:
+    return _fill(QVBoxLayout(), items, spacing, margin)
+
+
+def _fill(box: Box, items: tuple[QWidget | QLayout | None, ...], spacing: int, margin: int) -> Box:
+    box.setSpacing(spacing)
+    box.setContentsMargins(margin, margin, margin, margin)
+    for item in items:
+        if item is None:
+            box.addStretch(1)
+        elif isinstance(item, QLayout):
+            box.addLayout(item)
+        else:
+            box.addWidget(item)
+    return box
+
+
+def set_role(widget: QWidget, role: str) -> None:
+    """Pick the widget's look among the `[role=...]` rules of theme.qss."""
+    if widget.property("role") != role:
+        widget.setProperty("role", role)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def set_tooltip(widget: QWidget, text: str) -> None:
+    """Qt would guess whether the text is HTML, and a file name could pass for it."""
+    widget.setToolTip(tooltip(text))
+
+
+def tooltip(text: str) -> str:
+    return text and "<qt>" + html.escape(text).replace("\n", "<br>") + "</qt>"
+
+
+class Label(QLabel):
+    def __init__(self, text: str = "", role: TextRole = "body", *, wrap: bool = False, tip: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setText(text)
+        self.setWordWrap(wrap)
+        self.setProperty("role", role)
+        set_tooltip(self, tip)
+
+
+class ElidedLabel(Label):
+    """One line that shortens with an ellipsis, and so never widens the window."""
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        area = self.contentsRect()
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
+        with QPainter(self) as painter:
+            painter.drawText(area, self.alignment(), text)
+
+
+class Button(QPushButton):
+    """At most one "primary" in sight; "quiet" has no outline."""
+
+    def __init__(
+        self,
+        text: str,
+        on_click: Callable[[], object] | None = None,
+        role: Literal["plain", "primary", "quiet"] = "plain",
+        *,
+        tip: str = "",
+    ) -> None:
+        super().__init__(text)
+        self.setProperty("role", role)
+        self.setAutoDefault(False)
+        set_tooltip(self, tip)
+        if on_click:
+            self.clicked.connect(lambda: on_click())
+
+
+class IconButton(QToolButton):
+    def __init__(self, icon_name: str, name: str, on_click: Callable[[], object] | None = None) -> None:
+        super().__init__()
+        self._icon_name = icon_name
+        self.setAccessibleName(name)
+        set_tooltip(self, name)
+        if on_click:
+            self.clicked.connect(lambda: on_click())
+        theme.follow(self._restyle)
+
+    def _restyle(self) -> None:
+        self.setIcon(icon(self._icon_name))
+
+
+class Card(QFrame):
+    """An outlined box around a layout."""
+
+    def __init__(self, layout: QLayout) -> None:
+        super().__init__()
+        self.setProperty("role", "card")
+        layout.setContentsMargins(theme.L, theme.M, theme.L, theme.M)
+        self.setLayout(layout)
+
+
+class Notice(QFrame):
+    """A message in place, with a button for the fix. Hidden until it has something to say."""
+
+    dismissed = Signal()
+
+    def __init__(self, *, closable: bool = True) -> None:
+        super().__init__()
+        self._fix: Callable[[], object] | None = None
+        self.label = Label(wrap=True)
+        self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.fix_button = Button("", self._apply_fix)
+        self.box = row(self.label, self.fix_button)
+        self.box.setStretch(0, 1)
+        self.box.setContentsMargins(theme.M, theme.S, theme.S, theme.S)
+        if closable:
+            self.box.addWidget(IconButton("close", "Dismiss", self._dismiss))
+        self.setLayout(self.box)
+        self.hide()
+
+    def show_message(
+        self, text: str, level: Level = "danger", fix: tuple[str, Callable[[], object]] | None = None
+    ) -> None:
+        """`fix` is the button's text and what it does. Pressing it also hides the notice."""
+        self.label.setText(text)
+        self.setAccessibleName(text)
+        self._fix = fix[1] if fix else None
+        self.fix_button.setText(fix[0] if fix else "")
+        self.fix_button.setVisible(fix is not None)
+        set_role(self, f"notice-{level}")
+        self.show()
+
+    def text(self) -> str:
+        """Empty while hidden."""
+        return "" if self.isHidden() else self.label.text()
+
+    def _apply_fix(self) -> None:
+        self.hide()
+        if self._fix:
+            self._fix()
+
+    def _dismiss(self) -> None:
+        self.hide()
+        self.dismissed.emit()
+
+
+class ProgressRow(QWidget):
+    """What a long job is doing, how far it is, and Cancel. Hidden until `show_progress`."""
+
+    cancelled = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.label = ElidedLabel(role="muted")
+        self.bar = QProgressBar(textVisible=False, minimumWidth=80)
+        self.cancel_button = Button("Cancel", self.cancelled.emit)
+        box = row(self.label, self.bar, self.cancel_button, spacing=theme.M)
+        box.setStretch(1, 1)
+        self.setLayout(box)
+        self.hide()
+
+    def show_progress(self, text: str, fraction: float | None = None) -> None:
+        """With no fraction the bar only shows that something is happening."""
+        self.label.setText(text if fraction is None else f"{text}  {fraction:.0%}")
+        self.bar.setAccessibleName(text)
+        self.bar.setRange(0, 0 if fraction is None else 1000)
+        self.bar.setValue(round(1000 * (fraction or 0)))
+        self.show()
+
+
+class EmptyState(QWidget):
+    """Fills a place that has nothing to show yet, and says what to do next."""
+
+    def __init__(self, title: str, text: str, action: tuple[str, Callable[[], object]] | None = None) -> None:
+        super().__init__()
+        self.title = Label(title, "title", wrap=True)
+        self.text = Label(text, "muted", wrap=True)
+        self.box = column(STRETCH, self.title, self.text, STRETCH, spacing=theme.M, margin=theme.XL)
+        for label in (self.title, self.text):
+            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        if action:
+            self.button = Button(*action, "primary")
+            self.box.insertWidget(3, self.button, alignment=Qt.AlignmentFlag.AlignHCenter)
+        self.setLayout(self.box)
+
+
+class Segmented(QFrame):
+    """One of a few options, all in sight. `options` maps each key to its text."""
+
+    chosen = Signal(str)  # by the user, not by `set_value`
+
+    def __init__(self, name: str, options: Mapping[str, str]) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setProperty("role", "segmented")
+        self.buttons = {key: QPushButton(text) for key, text in options.items()}
+        self._group = QButtonGroup(self)
+        for button in self.buttons.values():
+            button.setCheckable(True)
+            button.setAutoDefault(False)
+            button.setProperty("role", "segment")
+            self._group.addButton(button)
+        self._group.buttonClicked.connect(self._announce)
+        self.setLayout(row(*self.buttons.values(), spacing=0, margin=2))
+        self.set_value(next(iter(options)))
+
+    def value(self) -> str:
+        return next(key for key, button in self.buttons.items() if button.isChecked())
+
+    def set_value(self, key: str) -> None:
+        self.buttons[key].setChecked(True)
+
+    def _announce(self) -> None:
+        self.chosen.emit(self.value())
+
+
+class Legend(QWidget):
+    """Names the series. `entries` maps a field of `theme.Colors` to its text."""
+
+    def __init__(self, entries: Mapping[str, str]) -> None:
+        super().__init__()
+        box = row(spacing=theme.XS)
+        for series, text in entries.items():
+            swatch = QFrame()
+            swatch.setFixedSize(theme.S, theme.S)
+            swatch.setProperty("series", series)
+            box.addWidget(swatch)
+            box.addWidget(Label(text, "small"))
+            box.addSpacing(theme.XS)
+        box.addStretch(1)
+        self.setLayout(box)

@@ -1,0 +1,236 @@
+"""What every page shares: the chosen models and settings, and the way to the engine."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from PySide6.QtCore import QObject, Signal
+
+from outrider import paths
+from outrider.engine.events import Loaded
+from outrider.engine.requests import Load, Request, SwapDraft
+from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
+from outrider.settings import MAX_GUESSES, LoadSettings, Sampling, Speculation
+from outrider.ui import jobs
+from outrider.ui.choice import Choice
+from outrider.ui.jobs import Job
+from outrider.ui.preferences import Preferences
+from outrider.ui.worker import EngineWorker, call
+
+if TYPE_CHECKING:
+    from outrider.engine.client import Engine
+
+Result = TypeVar("Result")
+
+
+class Workspace(QObject):
+    choice_changed = Signal()
+    speculation_changed = Signal()
+    sampling_changed = Signal()
+    loaded_changed = Signal()  # `loaded` or `loading` changed
+    load_progress = Signal(object)  # Progress
+    # The main window shows these two with a button for the fix, so pages need not.
+    load_failed = Signal(object)  # OutriderError
+    engine_lost = Signal(object)  # EngineCrashedError or RemoteError, with models loaded
+    busy_changed = Signal()
+    # Any page may emit these three.
+    page_requested = Signal(str)  # "chat", "compare", "fit" or "models"
+    compare_requested = Signal(object)  # Prompt; the Compare page is built and shown first
+    library_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.preferences = Preferences(paths.home() / "settings.json")
+        self.choice = self.preferences.get("models", Choice(), Choice.from_json)
+        self.sampling = self.preferences.get("sampling", Sampling(), lambda data: Sampling(**data))
+        self.speculation: Speculation = self.preferences.get("speculation", "auto", _parse_speculation)
+        self.loaded: Loaded | None = None
+        self._loaded_as: LoadSettings | None = None  # as asked for, where `loaded` has the blanks filled
+        self._loads: list[Job] = []
+        self._jobs: list[Job] = []
+        self._worker = EngineWorker(self._set_loaded)
+
+    @property
+    def settings(self) -> LoadSettings | None:
+        """What Load would load. None until a main model is chosen."""
+        return self.choice.settings
+
+    @property
+    def loading(self) -> bool:
+        return any(job.active for job in self._loads)
+
+    @property
+    def ready(self) -> bool:
+        """The models are loaded just as they are chosen."""
+        return self.loaded is not None and not self.loading and self._loaded_as == self.settings
+
+    @property
+    def busy(self) -> bool:
+        return any(job.active for job in self._jobs)
+
+    @property
+    def engine_pid(self) -> int | None:
+        return self._worker.engine.pid
+
+    def choose(self, **changes: Any) -> None:
+        """Change some fields of `choice`, as in `choose(draft=None, context=4096)`. Loads nothing."""
+        self.set_choice(replace(self.choice, **changes))
+
+    def set_choice(self, choice: Choice | LoadSettings) -> None:
+        if isinstance(choice, LoadSettings):
+            choice = Choice.of(choice)
+        if choice != self.choice:
+            self.choice = choice
+            self.preferences.set("models", choice.to_json())
+            self.preferences.set("load_at_start", self.ready)
+            if choice.draft is None and isinstance(self.speculation, int):
+                self.set_speculation("auto")
+            self.choice_changed.emit()
+
+    def set_speculation(self, speculation: Speculation) -> None:
+        if speculation != self.speculation:
+            self.speculation = speculation
+            self.preferences.set("speculation", speculation)
+            self.speculation_changed.emit()
+
+    def set_sampling(self, sampling: Sampling) -> None:
+        if sampling != self.sampling:
+            self.sampling = sampling
+            self.preferences.set("sampling", asdict(sampling))
+            self.sampling_changed.emit()
+
+    def load(self) -> None:
+        """Load the chosen models, in place of a load that is under way."""
+        settings = self.settings
+        if settings is None:
+            self.load_failed.emit(InputError("Choose a main model first."))
+            return
+        swap = not self.loading and self._only_draft_differs(settings)
+        self.cancel_load()
+        # Set again only by success, so that a model which takes the app down is not tried at the next start.
+        self.preferences.set("load_at_start", False)
+        job = self.run(
+            partial(_load, settings, swap),
+            on_event=self.load_progress.emit,
+            on_done=lambda _: self._load_done(settings),
+            on_failed=self.load_failed.emit,
+        )
+        self._loads.append(job)
+        job.ended.connect(self._load_ended)
+        self.loaded_changed.emit()
+
+    def cancel_load(self) -> None:
+        for job in self._loads:
+            job.cancel()
+
+    def with_models(self, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
+        """Call `then` once the chosen models are loaded, loading them if need be; else call `otherwise`."""
+
+        def settle() -> None:
+            if self.loading:
+                self._loads[-1].ended.connect(settle)
+            else:
+                (then if self.ready else otherwise)()
+
+        if not self.ready and not self.loading:
+            self.load()
+        settle()
+
+    def unload(self) -> None:
+        """Ends whatever the engine is doing first."""
+        self.cancel()
+        self._loaded_as = None
+        self.preferences.set("load_at_start", False)
+        self.run(lambda engine, _: engine.unload())
+
+    def submit(self, request: Request[Result], **callbacks: Any) -> Job:
+        """Queue one request. The callbacks are those of `run`."""
+        return self.run(partial(call, request), **callbacks)
+
+    def run(
+        self,
+        work: Callable[["Engine", Job], Result],
+        *,
+        on_event: Callable[[Any], object] | None = None,
+        on_done: Callable[[Result], object] | None = None,
+        on_failed: Callable[[OutriderError], object] | None = None,
+        on_cancelled: Callable[[], object] | None = None,
+    ) -> Job:
+        """Queue `work(engine, job)` for the engine's thread, which it has to itself until it returns."""
+        job = Job(
+            partial(self._perform, work),
+            on_event=on_event,
+            on_done=on_done,
+            on_failed=on_failed,
+            on_cancelled=on_cancelled,
+        )
+        self._jobs.append(job)
+        job.ended.connect(self._job_ended)
+        self._worker.enqueue(job)
+        self.busy_changed.emit()
+        return job
+
+    def cancel(self) -> None:
+        """Cancel the running engine job and all that wait."""
+        for job in self._jobs:
+            job.cancel()
+
+    def close(self) -> None:
+        jobs.abandon_all()
+        self._worker.close()
+
+    def _perform(self, work: Callable[["Engine", Job], Result], job: Job) -> Result:
+        had_models = self._worker.engine.loaded is not None
+        try:
+            return self._worker.perform(work, job)
+        except (EngineCrashedError, RemoteError) as error:
+            if had_models and self._worker.engine.loaded is None:
+                job.post(partial(self._lost, job, error))
+            raise
+
+    def _lost(self, job: Job, error: OutriderError) -> None:
+        self.preferences.set("load_at_start", False)
+        if job not in self._loads:
+            self.engine_lost.emit(error)
+
+    def _only_draft_differs(self, settings: LoadSettings) -> bool:
+        before = self._loaded_as
+        return before is not None and before != settings and replace(before, draft=settings.draft) == settings
+
+    def _set_loaded(self, loaded: Loaded | None) -> None:
+        if loaded != self.loaded:
+            self.loaded = loaded
+            if loaded is None:
+                self._loaded_as = None
+            elif self._loaded_as and loaded.settings.draft is None:
+                self._loaded_as = replace(self._loaded_as, draft=None)
+            self.loaded_changed.emit()
+
+    def _load_done(self, settings: LoadSettings) -> None:
+        self._loaded_as = settings
+        self.preferences.set("load_at_start", self.ready)
+
+    def _load_ended(self) -> None:
+        self._loads = [job for job in self._loads if job.active]
+        self.loaded_changed.emit()
+
+    def _job_ended(self) -> None:
+        self._jobs = [job for job in self._jobs if job.active]
+        self.busy_changed.emit()
+
+
+def _load(settings: LoadSettings, swap: bool, engine: "Engine", job: Job) -> Loaded:
+    if swap and engine.loaded:
+        try:
+            return call(SwapDraft(settings.draft), engine, job)
+        except OutOfMemoryError:
+            pass  # a full load shares the memory out afresh
+    return call(Load(settings), engine, job)
+
+
+def _parse_speculation(value: Any) -> Speculation:
+    speculation: Speculation = value
+    if value not in ("auto", "copy", "off", *range(1, MAX_GUESSES + 1)):
+        raise ValueError(value)
+    return speculation
