@@ -1,0 +1,1 @@
+"""The parts of start.py. They use the standard library only."""

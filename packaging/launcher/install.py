@@ -1,0 +1,72 @@
+"""Installs the first build of llama.cpp that works here, and proves that it does."""
+
+import json
+import os
+import subprocess
+import zipfile
+from collections.abc import Callable, Sequence
+
+from launcher import system, wheels
+from launcher.builds import Build
+from launcher.environment import Environment
+from launcher.shell import SetupError, say
+
+
+def install_first_that_works(
+    builds: Sequence[Build], requirement: str, environment: Environment, list_cards: Callable[[], list[str]]
+) -> Build:
+    """`list_cards` gives the cards that the installed llama.cpp sees, or raises SetupError."""
+    for build in builds:
+        try:
+            _install(build, requirement, environment)
+            cards = list_cards()
+            if build.backend != "cpu" and not cards:
+                raise SetupError("It loads, but sees no graphics card.")
+        except SetupError as error:
+            if error.killed or isinstance(error, AppInstallError):
+                raise
+            say(f"Giving up on {build}. {error}")
+            if build.requirements:
+                environment.uninstall(*(each.partition("==")[0] for each in build.requirements))
+            continue
+        if cards:
+            say(f"llama.cpp sees {', '.join(cards)}.")
+        elif build.backend != builds[0].backend:
+            say("No GPU build worked, so models will run on the CPU. To try again, add: --backend auto")
+        else:
+            say("Models will run on the CPU.")
+        return build
+    raise SetupError("No build of llama.cpp could be installed. Mend the cause above, then start again.")
+
+
+class AppInstallError(SetupError):
+    """The app's other packages are at fault, so another build of llama.cpp would not help."""
+
+
+def _install(build: Build, requirement: str, environment: Environment) -> None:
+    if build.backend == "vulkan":
+        system.supply(system.missing_for_vulkan(), "Vulkan", environment.log)
+    wheel = wheels.obtain(requirement, build, environment)
+    if not zipfile.is_zipfile(wheel):
+        say("That wheel is damaged.")
+        wheel.unlink()
+        wheel = wheels.obtain(requirement, build, environment)
+    if build.requirements:
+        say("Installing NVIDIA's runtime libraries (several hundred MB).")
+        environment.install(*build.requirements, failure="pip could not install them.")
+    environment.install("--force-reinstall", "--no-deps", wheel, failure=f"pip could not install {wheel}.")
+
+
+def cards_seen(environment: Environment) -> list[str]:
+    say("Checking that llama.cpp loads.")
+    # Hiding the cards from one run must not settle the build for all later ones.
+    variables = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    command = [str(environment.python), "-m", "outrider", "doctor", "--json"]
+    doctor = subprocess.run(command, capture_output=True, errors="replace", env=variables)
+    try:
+        report = json.loads(doctor.stdout)
+    except ValueError:
+        raise AppInstallError(f"'outrider doctor' failed:\n{doctor.stderr[-2000:]}") from None
+    if report["build"] is None:
+        raise SetupError(f"It does not load: {report['build_error']}")
+    return [device["name"] for device in report["build"]["devices"] if device["kind"] != "host"]
