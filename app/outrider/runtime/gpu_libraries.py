@@ -1,0 +1,39 @@
+"""Makes NVIDIA's runtime libraries from PyPI visible to a CUDA build of llama.cpp.
+
+The prebuilt CUDA wheels may leave them out, and pip puts them where the system's loader does not look.
+"""
+
+import contextlib
+import ctypes
+import os
+import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+_NAMES = ("cudart", "cublasLt", "cublas")  # cuBLAS needs the one before it
+
+
+def preload() -> None:
+    """Call before importing llama_cpp. Does nothing unless that is a CUDA build."""
+    if not any(any(folder.glob("lib/*ggml-cuda*")) for folder in _package_folders("llama_cpp")):
+        return
+    for library in _find_libraries(_package_folders("nvidia")):
+        if sys.platform == "win32":
+            # llama_cpp loads its DLLs with the classic search order, which reads PATH.
+            os.add_dll_directory(str(library.parent))
+            os.environ["PATH"] = f"{library.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+        # If this one is needed, importing llama_cpp fails next, and names it.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
+
+
+def _package_folders(name: str) -> list[Path]:
+    spec = find_spec(name)
+    return [Path(folder) for folder in spec.submodule_search_locations or ()] if spec else []
+
+
+def _find_libraries(roots: Iterable[Path]) -> list[Path]:
+    # CUDA 12 has a folder for each package (nvidia/cublas/lib), CUDA 13 one for all (nvidia/cu13/lib).
+    pattern = "*/bin/**/{}64_*.dll" if os.name == "nt" else "*/lib/lib{}.so.*"
+    return [path for root in roots for name in _NAMES for path in sorted(root.glob(pattern.format(name)))]
