@@ -1,0 +1,123 @@
+"""What one model takes on each device, by llama.cpp's rules. docs/fit.md explains them."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from outrider.hardware.device import HOST_ID, Device
+from outrider.models.shape import Shape
+from outrider.settings import BATCH_TOKENS, MAIN_REWIND_SNAPSHOTS, MAX_CHECK_ROWS, ModelSettings
+
+CONTEXT_STEP = 256  # llama.cpp rounds every cache up to this many tokens
+
+_BYTES_PER_32_VALUES = {"f16": 64, "q8_0": 34, "q4_0": 18}
+_PIPELINE_COPIES = 4  # of the attention mask, when several cards hold a whole model between them
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """One model on one device, in bytes."""
+
+    layers: range  # the output is the model's last layer
+    weights: int
+    cache: int
+    compute: int
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.compute
+
+
+def split_layers(layers: int, gpu_layers: int, split: Sequence[float]) -> list[range]:
+    """The layers of each device. This is llama.cpp's rule, in its single-precision arithmetic."""
+    offloaded = layers if gpu_layers < 0 else min(gpu_layers, layers)
+    sums = list(accumulate(array("f", split), lambda total, share: _single(total + share)))
+    ends = [
+        bisect_left(range(offloaded), _single(each / sums[-1]), key=lambda layer: _single(layer / offloaded))
+        for each in sums
+    ]
+    first = layers - offloaded
+    return [range(first + start, first + end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _single(value: float) -> float:
+    return array("f", [value])[0]
+
+
+def _padded(tokens: int) -> int:
+    return -(-tokens // CONTEXT_STEP) * CONTEXT_STEP
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A model at one context length, before it is placed."""
+
+    shape: Shape
+    settings: ModelSettings
+    context: int
+    is_main: bool
+
+    @cached_property
+    def caches(self) -> list[int]:
+        """Bytes of attention cache and recurrent state, for each layer."""
+        shape, cells = self.shape, _padded(self.context)
+        kept = {window: min(cells, _padded(window + BATCH_TOKENS)) for window in set(shape.windows)} | {
+            0: cells
+        }
+        value_bytes = _BYTES_PER_32_VALUES[self.settings.kv_type]
+        states = 1 + (MAIN_REWIND_SNAPSHOTS if self.is_main and shape.has_rewind_snapshots else 0)
+        blocks = zip(shape.cache_values, shape.windows, shape.state_values, strict=True)
+        return [
+            kept[window] * values * value_bytes // 32 + 4 * state * states for values, window, state in blocks
+        ] + [0]
+
+    @cached_property
+    def card_weights(self) -> list[int]:
+        """Bytes of weights that each layer brings to a card."""
+        shape = self.shape
+        if not self.settings.experts_on_cpu:
+            return [*shape.block_bytes, shape.output_bytes]
+        blocks = zip(shape.block_bytes, shape.expert_bytes, strict=True)
+        return [whole - experts for whole, experts in blocks] + [shape.output_bytes]
+
+    @cached_property
+    def compute(self) -> int:
+        """The working buffer of a device that runs some layers: its widest moment decides."""
+        shape, batch = self.shape, min(BATCH_TOKENS, self.context)
+        feed_forward = 3 * shape.feed_forward + (4 + shape.experts_used) * shape.embedding
+        attention = 3 * shape.attention_width + 4 * shape.embedding
+        logits = 4 * MAX_CHECK_ROWS * (shape.vocabulary + shape.embedding) + 4 * batch * shape.embedding
+        return max(4 * batch * max(feed_forward, attention) + self._mask, logits)
+
+    @property
+    def _mask(self) -> int:
+        return (
+            2 * min(BATCH_TOKENS, self.context) * _padded(self.context) if any(self.shape.cache_values) else 0
+        )
+
+    def place(self, spans: Sequence[tuple[Device, range]]) -> dict[str, Usage]:
+        """Usage by device id, given the layers of each card. The host, which has the rest, comes last."""
+        shape = self.shape
+        spans = [(card, span) for card, span in spans if span]
+        on_host = range(spans[0][1].start if spans else shape.layers)
+        host_computes = bool(on_host) or (self.settings.experts_on_cpu and any(shape.expert_bytes))
+        usage = {}
+        for index, (card, span) in enumerate(spans):
+            compute = self.compute
+            if card.kind != "remote":
+                if self.settings.kv_type != "f16":  # CUDA widens one layer's cache while it attends
+                    compute += 2 * max(shape.cache_values) * _padded(self.context)
+                if host_computes and index == 0:  # to read a prompt, the host's weights visit the card
+                    compute += shape.largest_block_tensor_bytes
+                elif not host_computes and len(spans) > 1:
+                    compute += (_PIPELINE_COPIES - 1) * self._mask
+            part = slice(span.start, span.stop)
+            usage[card.id] = Usage(span, sum(self.card_weights[part]), sum(self.caches[part]), compute)
+        weights = shape.input_bytes + sum(shape.block_bytes) + shape.output_bytes
+        weights -= sum(each.weights for each in usage.values()) if spans else shape.tied_bytes
+        inputs = self._mask + 8 * min(BATCH_TOKENS, self.context) * shape.embedding
+        cache = sum(self.caches[: on_host.stop])
+        return usage | {HOST_ID: Usage(on_host, weights, cache, self.compute if host_computes else inputs)}

@@ -1,0 +1,179 @@
+"""Filling in what the user left automatic: the devices, the split between them, and the context."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from outrider.errors import InputError
+from outrider.fit.memory import CONTEXT_STEP, Footprint, Usage, split_layers
+from outrider.fit.plan import DRIVER_OVERHEAD, TIGHT_BELOW, Plan, Question
+from outrider.hardware.device import HOST_ID, Device
+from outrider.models.info import ModelInfo
+from outrider.settings import ModelSettings
+
+CARD_CONTEXT_LIMIT = 32_768
+HOST_CONTEXT_LIMIT = 8192
+# An automatic context gives up the safety margin before it goes below the first, and stops at the second.
+USEFUL_CONTEXT = 4096
+SMALLEST_CONTEXT = 1024
+
+Cards = tuple[Device, ...]
+
+
+def make_plan(question: Question) -> Plan:
+    """Every layer that the user has not placed goes on a card, whether or not that fits."""
+    _check(question)
+    if question.settings.context:
+        return plan_at(question, question.settings.context)
+    on_host = not question.cards or question.settings.main.gpu_layers == 0
+    limit = HOST_CONTEXT_LIMIT if on_host else CARD_CONTEXT_LIMIT
+    limit = min(limit, question.main.shape.trained_context or limit)
+    useful = min(USEFUL_CONTEXT, limit)
+    context = largest_context(question, useful, limit, TIGHT_BELOW)
+    context = context or largest_context(question, min(SMALLEST_CONTEXT, limit), useful, 0)
+    return plan_at(question, context or useful)
+
+
+def largest_context(question: Question, low: int, high: int, margin: int) -> int | None:
+    """The largest context from `low` to `high` that leaves `margin` bytes spare."""
+    contexts = [*range(low, high, CONTEXT_STEP), high]
+    return last_passing(contexts, lambda context: plan_at(question, context).spare >= margin)
+
+
+def last_passing(values: Sequence[int], passes: Callable[[int], bool]) -> int | None:
+    """The last value that passes, where the early values pass and the late ones do not."""
+    if values and passes(values[-1]):
+        return values[-1]
+    index = bisect_left(values, True, key=lambda value: not passes(value))
+    return values[index - 1] if index else None
+
+
+def plan_at(question: Question, context: int) -> Plan:
+    """The simplest arrangement with room to spare, or else the one that comes nearest."""
+    tried = []
+    for plan in _arrangements(question, context):
+        if plan.spare >= TIGHT_BELOW:
+            return plan
+        tried.append(plan)
+    return max(tried, key=lambda plan: plan.spare)
+
+
+def _check(question: Question) -> None:
+    known = {device.id for device in question.devices}
+    for model, settings in (
+        (question.main, question.settings.main),
+        (question.draft, question.settings.draft),
+    ):
+        if model is None or settings is None:
+            continue
+        _check_cache(model, settings)
+        if settings.gpu_layers == 0:
+            continue
+        if missing := [each for each in settings.devices if each not in known]:
+            raise InputError(
+                f"{model.name} is set to use the device {missing[0]}, which is not available. "
+                "Set its placement to automatic, or choose another device."
+            )
+        shares = settings.split
+        if shares and not (all(0 <= each < 1e30 for each in shares) and math.fsum(shares) > 1e-30):
+            raise InputError("The shares of a split must be 0 or more, and not all 0.")
+        if shares and len(shares) != len(settings.devices or question.cards):
+            raise InputError(f"The split of {model.name} needs one share for each of its devices.")
+
+
+def _check_cache(model: ModelInfo, settings: ModelSettings) -> None:
+    if settings.kv_type != "f16" and not model.shape.can_quantise_cache:
+        raise InputError(
+            f"{model.name} cannot have a {settings.kv_type} cache, because the size of its attention heads "
+            "is not a multiple of 32. Use the f16 cache."
+        )
+
+
+def _arrangements(question: Question, context: int) -> Iterator[Plan]:
+    settings = question.settings
+    main = Footprint(question.main.shape, settings.main, context, is_main=True)
+    draft = None
+    if question.draft and settings.draft:
+        draft = Footprint(question.draft.shape, settings.draft, context, is_main=False)
+    for main_cards, draft_cards in _card_choices(question):
+        draft_settings, draft_usage = _place(draft, draft_cards, {}, False) if draft else (None, {})
+        for evenly in (False, True) if len(main_cards) > 1 else (False,):
+            main_settings, main_usage = _place(main, main_cards, draft_usage, evenly)
+            filled = replace(settings, main=main_settings, draft=draft_settings, context=context)
+            yield Plan(filled, question.devices, main_usage, draft_usage)
+
+
+def _card_choices(question: Question) -> list[tuple[Cards, Cards]]:
+    """Cards for the main model and for the draft, simplest first."""
+    cards, settings = question.cards, question.settings
+    remote = tuple(card for card in cards if card.kind == "remote")
+    local = tuple(card for card in cards if card.kind == "gpu")
+    local = local or tuple(card for card in cards if card.kind == "integrated")
+    roomiest = tuple(sorted(local, key=lambda card: -card.free_bytes))
+    if remote:
+        # A draft step over the network would cost a round trip for every guess.
+        wants_card = settings.draft is not None and bool(settings.draft.gpu_layers)
+        near = roomiest[:1] or (remote[:1] if wants_card else ())
+        choices = [(remote, near), (remote + local, near)]
+    else:
+        first, second = roomiest[:1], roomiest[1:2] or roomiest[:1]
+        choices = [(first, first), (first, second), (local, first)]
+
+    def chosen(model: ModelSettings | None, automatic: Cards) -> Cards:
+        if model is None or model.gpu_layers == 0:
+            return ()
+        if model.devices:
+            by_id = {card.id: card for card in cards}
+            return tuple(by_id[each] for each in dict.fromkeys(model.devices) if each != HOST_ID)
+        return cards if model.split else automatic
+
+    return list(
+        dict.fromkeys((chosen(settings.main, one), chosen(settings.draft, two)) for one, two in choices)
+    )
+
+
+def _place(
+    model: Footprint, cards: Cards, taken: dict[str, Usage], evenly: bool
+) -> tuple[ModelSettings, dict[str, Usage]]:
+    settings, layers = model.settings, model.shape.layers
+    if not cards:
+        return replace(settings, gpu_layers=0, devices=(), split=()), model.place([])
+    wanted = settings.gpu_layers
+    offloaded = layers if wanted is None or wanted < 0 else min(wanted, layers)
+    if len(cards) == 1:
+        spans = [range(layers - offloaded, layers)]
+    elif len(settings.split) == len(cards):
+        spans = split_layers(layers, offloaded, settings.split)
+    else:
+        rooms = [card.free_bytes - (taken[card.id].total if card.id in taken else 0) for card in cards]
+        spans = _share_out(model, offloaded, rooms, evenly)
+    used = [(card, span) for card, span in zip(cards, spans, strict=True) if span]
+    # Layer counts as the shares make llama.cpp's own rule arrive at exactly these spans.
+    filled = replace(
+        settings,
+        gpu_layers=offloaded,
+        devices=tuple(card.id for card, _ in used),
+        split=tuple(float(len(span)) for _, span in used),
+    )
+    return filled, model.place(used)
+
+
+def _share_out(model: Footprint, offloaded: int, free: list[int], evenly: bool) -> list[range]:
+    """Fill the cards in proportion to their room, or so that each has the same room left."""
+    first = model.shape.layers - offloaded
+    sizes = [weights + cache for weights, cache in zip(model.card_weights, model.caches, strict=True)]
+    filled = [0, *accumulate(sizes[first:])]
+    rooms = [max(each - DRIVER_OVERHEAD - model.compute, 1) for each in free]
+    if evenly:
+        left = (sum(rooms) - filled[-1]) // len(rooms)
+        rooms = [max(room - left, 1) for room in rooms]
+    ends = []
+    for share in accumulate(rooms[:-1]):
+        target = filled[-1] * share / sum(rooms)
+        above = min(max(bisect_left(filled, target), 1), offloaded)
+        ends.append(above - 1 if target - filled[above - 1] < filled[above] - target else above)
+    return [
+        range(first + start, first + end) for start, end in zip([0, *ends], [*ends, offloaded], strict=True)
+    ]

@@ -1,0 +1,69 @@
+"""Both models placed on a set of devices, and the room that leaves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from outrider.fit.memory import Usage
+from outrider.fit.units import MIB
+from outrider.hardware.device import HOST_ID, Device
+from outrider.models.info import ModelInfo
+from outrider.settings import LoadSettings
+
+DRIVER_OVERHEAD = 550 * MIB  # once for each card in use
+HOST_HEADROOM = 512 * MIB  # for the engine itself, and so that the system need not swap
+TIGHT_BELOW = 1024 * MIB
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """Would these models, with these settings, fit these devices?"""
+
+    main: ModelInfo
+    draft: ModelInfo | None
+    settings: LoadSettings
+    devices: tuple[Device, ...]  # the host last
+
+    @property
+    def cards(self) -> tuple[Device, ...]:
+        return self.devices[:-1]
+
+
+def overhead(device: Device) -> int:
+    return HOST_HEADROOM if device.kind == "host" else DRIVER_OVERHEAD
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: LoadSettings  # with the context and the placement filled in
+    devices: tuple[Device, ...]
+    main: dict[str, Usage]  # by device id
+    draft: dict[str, Usage]  # empty with no draft
+
+    @property
+    def context(self) -> int:
+        return self.settings.context or 0
+
+    @cached_property
+    def used_devices(self) -> tuple[Device, ...]:
+        """Those that run something. The host does not count for merely holding the input embeddings."""
+        models = ((self.main, self.settings.main), (self.draft, self.settings.draft))
+        host_works = any(each and (usage[HOST_ID].layers or each.experts_on_cpu) for usage, each in models)
+        ids = (self.main.keys() | self.draft.keys()) - (set() if host_works else {HOST_ID})
+        return tuple(device for device in self.devices if device.id in ids)
+
+    def need(self, device: Device) -> int:
+        models = sum(usage[device.id].total for usage in (self.main, self.draft) if device.id in usage)
+        return models + overhead(device) if models else 0
+
+    def room(self, device: Device) -> int:
+        return device.free_bytes - self.need(device)
+
+    @cached_property
+    def tightest(self) -> Device:
+        return min(self.used_devices, key=self.room)
+
+    @cached_property
+    def spare(self) -> int:
+        """What is left on the fullest device. Below zero, what is missing on all of them together."""
+        rooms = [self.room(device) for device in self.used_devices]
+        return sum(room for room in rooms if room < 0) or min(rooms)

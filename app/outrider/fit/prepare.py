@@ -1,0 +1,39 @@
+"""The last step before a load. Every engine start imports this, so it imports little."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from outrider.errors import InputError
+from outrider.fit.fallback import plan_to_load
+from outrider.fit.plan import Question
+from outrider.hardware.device import Device
+from outrider.hardware.host import host_device, usable_cores
+from outrider.models.info import inspect_model
+from outrider.models.pairing import check_pair
+from outrider.settings import LoadSettings
+
+
+def ask(settings: LoadSettings, devices: Sequence[Device]) -> Question:
+    """Read the models that the settings name. Raises InputError for a wrong file."""
+    main = inspect_model(settings.main.path)
+    settings = replace(settings, main=replace(settings.main, path=main.path))
+    draft = None
+    if settings.draft:
+        draft = inspect_model(settings.draft.path)
+        settings = replace(settings, draft=replace(settings.draft, path=draft.path))
+    return Question(main, draft, settings, tuple(devices))
+
+
+def prepare_load(settings: LoadSettings, devices: Sequence[Device]) -> LoadSettings:
+    """Refuse what cannot work, and fill in every automatic value. `devices` are llama.cpp's, the host last.
+
+    A model that stays on the processor comes back with `gpu_layers` 0 and no devices.
+    """
+    host = host_device()  # llama.cpp calls all system memory free
+    cards = [card if card.total_bytes else replace(card, free_bytes=host.free_bytes) for card in devices[:-1]]
+    question = ask(settings, [*cards, host])
+    if question.draft and not (pairing := check_pair(question.main, question.draft)).compatible:
+        raise InputError(
+            f"{question.draft.name} cannot be the draft of {question.main.name}. {pairing.reason}"
+        )
+    return replace(plan_to_load(question).settings, threads=settings.threads or usable_cores())

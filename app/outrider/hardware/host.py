@@ -1,0 +1,49 @@
+"""This machine's processor and system memory, within any limits that a container sets."""
+
+import math
+import os
+from pathlib import Path
+
+import psutil
+
+from outrider.hardware.device import HOST_ID, Device
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def host_device() -> Device:
+    memory = psutil.virtual_memory()
+    total, free = memory.total, memory.available
+    if (limit := _cgroup_words("memory.max")) and limit[0].isdigit() and int(limit[0]) < total:
+        words = _cgroup_words("memory.stat")
+        usage = dict(zip(words[::2], words[1::2], strict=False))
+        total = int(limit[0])
+        free = min(free, max(total - int(usage.get("anon", 0)) - int(usage.get("shmem", 0)), 0))
+    return Device(HOST_ID, "System memory", "host", total, free)
+
+
+def private_bytes(pid: int) -> int:
+    """The system memory that comes back when a process ends. Mapped files already count as available."""
+    try:
+        memory = psutil.Process(pid).memory_info()
+    except psutil.Error:
+        return 0
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
+def usable_cores() -> int:
+    """Physical cores that this process may run on. More threads than that slow llama.cpp down."""
+    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    quota = _cgroup_words("cpu.max")
+    if len(quota) == 2 and quota[0].isdigit():
+        cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+    return max(cores, 1)
+
+
+def _cgroup_words(name: str) -> list[str]:
+    try:
+        return (_CGROUP / name).read_text(encoding="ascii").split()
+    except OSError:
+        return []

@@ -1,0 +1,40 @@
+"""What llama.cpp knows about an architecture that its files do not say."""
+
+# Of each so many layers, all but the last have a sliding window, unless the file gives its own pattern.
+SLIDING_PERIOD = {
+    "afmoe": 4,
+    "cohere2": 4,
+    "exaone-moe": 4,
+    "exaone4": 4,
+    "gemma2": 2,
+    "gemma3": 6,
+    "gemma3n": 5,
+    "gpt-oss": 2,
+    "llama4": 4,
+    "olmo2": 4,
+    "plamo3": 8,
+}
+DEFAULT_WINDOW = {"gemma2": 4096, "llama4": 8192, "exaone-moe": 128}
+
+RECURRENT = {"mamba", "mamba2", "rwkv6", "rwkv6qwen2", "rwkv7", "arwkv7"}
+# Hybrids whose recurrent layers are those with no key heads, and hybrids that attend at an interval.
+HYBRID_BY_HEADS = {"jamba", "granitehybrid", "lfm2", "lfm2moe", "plamo2", "nemotron_h", "nemotron_h_moe"}
+HYBRID_BY_INTERVAL = {"qwen3next", "qwen35", "qwen35moe"}
+HYBRID_IN_EVERY_LAYER = {"falcon-h1"}
+
+REWIND_SNAPSHOTS = {
+    *("qwen35", "qwen35moe", "qwen4exp", "lfm2", "lfm2moe", "lfm3", "nemotron_h", "nemotron_h_moe"),
+    *("kimi-k3", "kimi-k31", "deepseek4", "deepseek41", "glm5-next", "clover_moe", "bailingmoe3"),
+}
+
+_PLAIN = {
+    *("llama", "deci", "falcon", "grok", "gpt2", "gptneox", "mpt", "baichuan", "starcoder", "starcoder2"),
+    *("bloom", "stablelm", "qwen", "qwen2", "qwen2moe", "qwen2vl", "qwen3", "qwen3moe", "qwen3vl"),
+    *("qwen3vlmoe", "phi2", "phi3", "phimoe", "internlm2", "minicpm", "gemma", "gemma4", "command-r"),
+    *("dbrx", "olmo", "olmoe", "openelm", "deepseek", "deepseek2", "chatglm", "glm4", "glm4moe", "nemotron"),
+    *("exaone", "granite", "granitemoe", "ernie4_5", "ernie4_5-moe", "hunyuan-moe", "hunyuan-dense"),
+    *("smollm3", "seed_oss", "apertus", "minimax-m2", "mistral3", "arcee", "dots1", "bailingmoe2"),
+}
+
+# For any other architecture the same arithmetic is used, and its result is called rough.
+KNOWN = _PLAIN.union(SLIDING_PERIOD, RECURRENT, HYBRID_BY_HEADS, HYBRID_BY_INTERVAL, HYBRID_IN_EVERY_LAYER)

@@ -1,0 +1,108 @@
+"""Everything the app needs to know about one model, from its headers alone."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from outrider.errors import InputError
+from outrider.models.header import Header, read_header
+from outrider.models.kinds import check_chat_model
+from outrider.models.location import clean_path, model_stem, refuse_raw_piece, shard_paths
+from outrider.models.shape import Shape, read_shape
+from outrider.models.tensor_types import MIXTURE_NAMES
+from outrider.models.vocabulary import Vocabulary, read_vocabulary
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    path: Path  # of the first shard
+    name: str
+    architecture: str
+    quantisation: str
+    parameters: int
+    file_bytes: int  # of all shards
+    shape: Shape
+    vocabulary: Vocabulary
+
+    @property
+    def label(self) -> str:
+        named = self.quantisation.lower() in self.name.lower()
+        return self.name if named else f"{self.name} {self.quantisation}"
+
+    def without_tokens(self) -> Self:
+        return replace(self, vocabulary=replace(self.vocabulary, packed=b""))
+
+    def to_json(self) -> dict[str, Any]:
+        data = asdict(self) | {"path": str(self.path)}
+        del data["vocabulary"]["packed"]
+        return data
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        def frozen(key: str) -> dict[str, Any]:
+            return {name: tuple(each) if isinstance(each, list) else each for name, each in data[key].items()}
+
+        parts = {"shape": Shape(**frozen("shape")), "vocabulary": Vocabulary(**frozen("vocabulary"))}
+        return cls(**(data | parts | {"path": Path(data["path"])}))
+
+
+def inspect_model(given: str | Path) -> ModelInfo:
+    """Read a model on disk, by any of its shards. Raises InputError for anything that cannot chat."""
+    path = clean_path(given)
+    refuse_raw_piece(path)
+    picked = read_header(path)
+    count = picked.number("split.count", 1)
+    if count <= 1:
+        return describe_model([picked], path)
+    paths = shard_paths(path)
+    if len(paths) != count:
+        raise _misnamed_shard(path, picked)
+    if missing := [each.name for each in paths if not os.path.lexists(each)]:
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+        raise InputError(
+            f"This model is split into {count} files, and is missing {', '.join(missing[:3])}{more}. "
+            f"Download every part into {path.parent}."
+        )
+    headers = [picked if each == path else read_header(each) for each in paths]
+    for index, (each, header) in enumerate(zip(paths, headers, strict=True)):
+        if (header.number("split.no"), header.number("split.count")) != (index, count):
+            raise InputError(f"{each.name} does not hold part {index + 1} of {count}. Download it again.")
+    return describe_model(headers, paths[0])
+
+
+def describe_model(headers: Sequence[Header], path: Path) -> ModelInfo:
+    """From the headers of all its shards, in order. `path` need not exist, so this serves remote files."""
+    header = replace(headers[0], tensors=tuple(tensor for each in headers for tensor in each.tensors))
+    check_chat_model(header, path.name)
+    formats: Counter[str] = Counter()
+    for tensor in header.tensors:
+        formats[tensor.type_name] += tensor.bytes
+    return ModelInfo(
+        path=path,
+        name=(header.text("general.name") if path.name.startswith("sha256") else "") or model_stem(path),
+        architecture=header.architecture,
+        quantisation=MIXTURE_NAMES.get(header.number("general.file_type"), formats.most_common(1)[0][0]),
+        parameters=sum(math.prod(tensor.dimensions) for tensor in header.tensors),
+        file_bytes=sum(each.file_size for each in headers),
+        shape=read_shape(header, path.name),
+        vocabulary=read_vocabulary(header),
+    )
+
+
+def _misnamed_shard(path: Path, header: Header) -> InputError:
+    number, count = header.number("split.no") + 1, header.number("split.count")
+    if header.file_size > max(header.needed_size, header.data_offset) + header.number(
+        "general.alignment", 32
+    ):
+        return InputError(
+            f"{path.name} is the {count} shards of a split model joined into one file, which llama.cpp "
+            "cannot read. Keep the shards as separate files, and choose any of them."
+        )
+    return InputError(
+        f"{path.name} is part {number} of a model split into {count} files, but has been renamed. "
+        f"Give it back a name that ends in -{number:05}-of-{count:05}.gguf, beside the other parts."
+    )

@@ -1,0 +1,63 @@
+"""Telling a model that can chat from the other things that come as GGUF files."""
+
+from outrider.errors import InputError
+from outrider.models.header import Header
+
+_HEADS = {"eagle3": "an EAGLE3", "dflash": "a DFlash", "dspark": "a DSpark", "gemma4-assistant": "an MTP"}
+_DIFFUSION = {"dream", "llada", "llada-moe", "rnd1"}
+_SPEECH = {"wavtokenizer-dec", "qwen3tts", "pockettts", "moshi", "zonos3", "kokoro", "tiny-voca"}
+_PICTURES = {"flux", "sd1", "sd3", "sdxl", "wan", "ltxv", "hyvid", "qwen_image", "lumina2"}
+_CHOOSE_CHAT = "Choose a chat or instruct model."
+
+
+def check_chat_model(header: Header, name: str) -> None:
+    """Raise InputError unless this is a whole text-generating model. The header has all shards' tensors."""
+    if problem := _problem(header):
+        raise InputError(f"{name} {problem}")
+
+
+def _problem(header: Header) -> str | None:
+    architecture, kind = header.architecture, header.text("general.type")
+    if architecture == "clip" or kind in ("mmproj", "projector", "clip-vision"):
+        return (
+            "is a vision projector (mmproj), not a language model. "
+            "Choose the larger file that was published beside it."
+        )
+    if kind == "adapter":
+        return "is a LoRA adapter, not a whole model. Choose its base model, or a GGUF with it merged in."
+    if kind == "imatrix":
+        return f"is an importance matrix, used to quantise a model. {_CHOOSE_CHAT}"
+    if head := _HEADS.get(architecture) or ("an MTP" if _lacks_trunk(header) else None):
+        return (
+            f"is {head} draft head, which cannot run by itself, and Outrider cannot use it. "
+            "Choose a small whole model of the main model's family."
+        )
+    if _embeds(header):
+        return f"is an embedding or ranking model, which cannot write text. {_CHOOSE_CHAT}"
+    if architecture in _DIFFUSION:
+        return f"is a diffusion model, which does not write token by token. {_CHOOSE_CHAT}"
+    if architecture in _SPEECH | _PICTURES:
+        return f"makes {'sound' if architecture in _SPEECH else 'pictures'}, not text. {_CHOOSE_CHAT}"
+    if architecture == "t5":
+        return f"is an encoder-decoder model, which Outrider cannot run. {_CHOOSE_CHAT}"
+    if not header.tensors:
+        return "holds only a vocabulary, and no weights. Choose the full model file."
+    if not architecture:
+        return f"names no architecture, so it is not a language model for llama.cpp. {_CHOOSE_CHAT}"
+    if not header.token_count:
+        return f"has no vocabulary, so it cannot read or write text. {_CHOOSE_CHAT}"
+    return None
+
+
+def _lacks_trunk(header: Header) -> bool:
+    has_head = header.number(f"{header.architecture}.nextn_predict_layers") > 0
+    return has_head and not any(each.name.startswith("blk.0.") for each in header.tensors)
+
+
+def _embeds(header: Header) -> bool:
+    architecture = header.architecture
+    if any(word in architecture for word in ("bert", "embed", "encoder")):
+        return True
+    pools = 0 < header.number(f"{architecture}.pooling_type") < 2**31
+    one_way = header.metadata.get(f"{architecture}.attention.causal", True)
+    return pools or (one_way is False and architecture not in _DIFFUSION)
