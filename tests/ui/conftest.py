@@ -11,3 +11,8 @@ def workspace(qapp, outrider_home):
     workspace = Workspace()
     yield workspace
     workspace.close()
+
+
+def pytest_itemcollected(item):
+    # The offscreen platform remarks on each window-manager feature that it lacks.
+    item.add_marker(pytest.mark.qt_log_ignore("This plugin does not support", extend=True))
