@@ -1,5 +1,6 @@
 """The last step before a load. Every engine start imports this, so it imports little."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,9 +32,25 @@ def prepare_load(settings: LoadSettings, devices: Sequence[Device]) -> LoadSetti
     """
     host = host_device()  # llama.cpp calls all system memory free
     cards = [card if card.total_bytes else replace(card, free_bytes=host.free_bytes) for card in devices[:-1]]
+    if any(card.kind == "gpu" for card in cards):
+        cards = _before_this_process(cards)
     question = ask(settings, [*cards, host])
     if question.draft and not (pairing := check_pair(question.main, question.draft)).compatible:
         raise InputError(
             f"{question.draft.name} cannot be the draft of {question.main.name}. {pairing.reason}"
         )
     return replace(plan_to_load(question).settings, threads=settings.threads or usable_cores())
+
+
+def _before_this_process(cards: list[Device]) -> list[Device]:
+    """Listing the cards has cost some of the driver overhead already, and the plan counts all of it."""
+    from outrider.hardware import machine, nvml
+
+    readings = nvml.read_cards(os.getpid()).cards
+    restored = []
+    for device in cards:
+        card = machine.counterpart(device, readings)
+        if card and card.process_bytes and card.free_bytes is not None:
+            device = machine.released(replace(device, free_bytes=card.free_bytes), card.process_bytes)
+        restored.append(device)
+    return restored

@@ -37,7 +37,7 @@ class ModelInfo:
         return replace(self, vocabulary=replace(self.vocabulary, packed=b""))
 
     def to_json(self) -> dict[str, Any]:
-        data = asdict(self) | {"path": str(self.path)}
+        data: dict[str, Any] = asdict(self) | {"path": str(self.path)}
         del data["vocabulary"]["packed"]
         return data
 
@@ -47,7 +47,8 @@ class ModelInfo:
             return {name: tuple(each) if isinstance(each, list) else each for name, each in data[key].items()}
 
         parts = {"shape": Shape(**frozen("shape")), "vocabulary": Vocabulary(**frozen("vocabulary"))}
-        return cls(**(data | parts | {"path": Path(data["path"])}))
+        fields: dict[str, Any] = {**data, **parts, "path": Path(data["path"])}
+        return cls(**fields)
 
 
 def inspect_model(given: str | Path) -> ModelInfo:

@@ -1,0 +1,168 @@
+"""Changes that make the models fit. Each is tried on the estimate, and kept only if it works."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from outrider.fit import fallback
+from outrider.fit.placement import SMALLEST_CONTEXT, largest_context
+from outrider.fit.plan import TIGHT_BELOW, Question
+from outrider.fit.verdict import Verdict, judge, place_name
+from outrider.hardware.cards import RESERVED_BYTES
+from outrider.models.info import ModelInfo
+from outrider.models.pairing import Pairing
+from outrider.settings import KvType, ModelSettings
+
+Kind = Literal[
+    "swap",
+    "automatic",
+    "context",
+    "cache",
+    "other-draft",
+    "draft-on-cpu",
+    "copy-only",
+    "experts-on-cpu",
+    "partial-offload",
+    "second-card",
+]
+Attempts = Iterator[tuple[str, Question]]
+
+_CACHE_TYPES: tuple[KvType, ...] = ("q8_0", "q4_0")
+_DRAFTS_TRIED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    kind: Kind
+    text: str
+    question: Question  # with the change made
+    verdict: Verdict  # always "fits" or "tight"
+
+
+def advise(
+    question: Question, verdict: Verdict, pairing: Pairing | None, drafts: Sequence[ModelInfo] = ()
+) -> list[Advice]:
+    """`drafts` are the library's models that go with the main model, best first."""
+    context = verdict.plan.context
+    remedies: dict[Kind, Attempts] = {}
+    if pairing and pairing.grade == "swapped":
+        remedies["swap"] = _swap(question)
+    if pairing and not pairing.compatible:
+        remedies = {"other-draft": _other_draft(question, drafts), "copy-only": _copy_only(question)}
+    elif verdict.word != "fits":
+        size = question.draft.file_bytes if question.draft else 0
+        remedies |= {
+            "automatic": _automatic(question),
+            "context": _shorter_context(question, context),
+            "cache": _smaller_cache(question, context),
+            "other-draft": _other_draft(question, [each for each in drafts if each.file_bytes < size]),
+            "draft-on-cpu": _draft_on_cpu(question),
+            "copy-only": _copy_only(question),
+            "experts-on-cpu": _experts_on_cpu(question),
+            "partial-offload": _partial_offload(question, verdict),
+            "second-card": _second_card(question),
+        }
+    pair_is_wrong = pairing is not None and not pairing.compatible
+    found = []
+    for kind, attempts in remedies.items():
+        must_fit = verdict.word == "tight" and kind != "swap" and not pair_is_wrong
+        if advice := _first_that_works(kind, attempts, must_fit):
+            found.append(advice)
+    return found
+
+
+def _first_that_works(kind: Kind, attempts: Iterable[tuple[str, Question]], must_fit: bool) -> Advice | None:
+    for text, question in attempts:
+        verdict = judge(question)
+        if verdict.word == "fits" or (verdict.loads and not must_fit):
+            return Advice(kind, text, question, verdict)
+    return None
+
+
+def _swap(question: Question) -> Attempts:
+    if question.draft:
+        main, draft = ModelSettings(question.draft.path), ModelSettings(question.main.path)
+        swapped = replace(
+            fallback.changed(question, main=main, draft=draft), main=question.draft, draft=question.main
+        )
+        yield f"Swap them: make {question.draft.label} the main model", swapped
+
+
+def _automatic(question: Question) -> Attempts:
+    def freed(model: ModelSettings) -> ModelSettings:
+        return ModelSettings(model.path, kv_type=model.kv_type)
+
+    settings = question.settings
+    changed = fallback.changed(
+        question, main=freed(settings.main), draft=settings.draft and freed(settings.draft)
+    )
+    if changed.settings != settings:
+        yield "Place the layers automatically", changed
+
+
+def _shorter_context(question: Question, context: int) -> Attempts:
+    for lowest, margin in ((2 * SMALLEST_CONTEXT, TIGHT_BELOW), (SMALLEST_CONTEXT, 0)):
+        if lowest < context and (shorter := largest_context(question, lowest, context, margin)):
+            yield f"Shorten the context to {shorter:,} tokens", fallback.changed(question, context=shorter)
+
+
+def _smaller_cache(question: Question, context: int) -> Attempts:
+    if not question.main.shape.can_quantise_cache:
+        return
+    draft, attempts = question.settings.draft, []
+    for kv_type in _CACHE_TYPES[question.settings.main.kv_type != "f16" :]:
+        changed = fallback.with_main(question, kv_type=kv_type)
+        attempts.append((f"Quantise the main model's cache to {kv_type}", changed))
+        if draft and question.draft and question.draft.shape.can_quantise_cache:
+            both = fallback.changed(changed, draft=replace(draft, kv_type=kv_type))
+            attempts.append((f"Quantise both caches to {kv_type}", both))
+    yield from attempts
+    for text, changed in attempts[:1]:
+        for shorten, shorter in _shorter_context(changed, context):
+            yield f"{text}, and {shorten.lower()}", shorter
+
+
+def _other_draft(question: Question, drafts: Sequence[ModelInfo]) -> Attempts:
+    for model in drafts[:_DRAFTS_TRIED] if question.draft else ():
+        changed = replace(fallback.changed(question, draft=ModelSettings(model.path)), draft=model)
+        yield f"Use {model.label} as the draft", changed
+
+
+def _draft_on_cpu(question: Question) -> Attempts:
+    if question.cards and question.settings.draft and question.settings.draft.gpu_layers != 0:
+        yield "Run the draft on the CPU", fallback.with_draft_on_host(question)
+
+
+def _copy_only(question: Question) -> Attempts:
+    if question.draft:
+        yield "Drop the draft, and copy guesses from the conversation alone", fallback.without_draft(question)
+
+
+def _experts_on_cpu(question: Question) -> Attempts:
+    if question.cards and any(question.main.shape.expert_bytes):
+        yield "Keep the main model's experts on the CPU", fallback.with_main(question, experts_on_cpu=True)
+
+
+def _partial_offload(question: Question, verdict: Verdict) -> Attempts:
+    if not question.cards:
+        return
+    # Where even the main model alone is too large, a draft would only push more of it off the card.
+    drops_draft = verdict.word == "no" and question.draft is not None
+    start = fallback.without_draft(question) if drops_draft else question
+    changed = fallback.with_fewer_layers(start, verdict.plan.context)
+    layers, total = changed.settings.main.gpu_layers, question.main.shape.layers
+    text = f"{layers} of the main model's {total} layers on the GPU, and the rest on the CPU"
+    if not layers:
+        text = "the whole main model on the CPU"
+    if layers != total:
+        yield f"Drop the draft, and put {text}" if drops_draft else f"Put {text}", changed
+
+
+def _second_card(question: Question) -> Attempts:
+    if local := [card for card in question.cards if card.kind == "gpu"]:
+        model = max(local, key=lambda card: card.total_bytes)
+        extra = replace(
+            model, id=f"card-{len(question.devices)}", free_bytes=model.total_bytes - RESERVED_BYTES
+        )
+        changed = replace(question, devices=(*question.cards, extra, question.devices[-1]))
+        yield f"Add {'a second' if len(local) == 1 else 'another'} {place_name(model)}", changed

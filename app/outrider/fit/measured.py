@@ -1,0 +1,71 @@
+"""Speeds seen in real answers. They replace the estimates for the same files in the same places."""
+
+import statistics
+from contextlib import suppress
+from typing import Literal
+
+from outrider.decoding.records import Origin
+from outrider.engine.events import Answer
+from outrider.models.cache_file import read_cache, write_cache
+from outrider.settings import LoadSettings, ModelSettings
+
+Text = Literal["code", "prose"]
+
+_FILE, _VERSION = "measured-speeds.json", 1
+_KEPT = 5  # answers for each figure
+_FEWEST_ROUNDS = 4
+_FEWEST_TOKENS = 24
+
+
+class Measured:
+    """All in tokens per second. Settings must have their placement filled in."""
+
+    def __init__(self, speeds: dict[str, list[float]] | None = None) -> None:
+        self._speeds = speeds or {}
+
+    @classmethod
+    def read(cls) -> "Measured":
+        def sound(speeds: object) -> bool:
+            return isinstance(speeds, list) and all(isinstance(each, float) and each > 0 for each in speeds)
+
+        return cls({key: speeds for key, speeds in read_cache(_FILE, _VERSION).items() if sound(speeds)})
+
+    def save(self) -> None:
+        write_cache(_FILE, _VERSION, self._speeds)
+
+    def alone(self, model: ModelSettings) -> list[float]:
+        return self._speeds.get(_model_key(model), [])
+
+    def together(self, settings: LoadSettings, text: Text) -> list[float]:
+        return self._speeds.get(_pair_key(settings, text), [])
+
+    def learn(self, settings: LoadSettings, answer: Answer) -> None:
+        if speed := plain_speed(answer):
+            self._add(_model_key(settings.main), speed)
+        drafting = [each for each in answer.rounds[1:] if Origin.DRAFT in each.guesses and each.draft_seconds]
+        if settings.draft and len(drafting) >= _FEWEST_ROUNDS:
+            steps = [each.guesses.count(Origin.DRAFT) / each.draft_seconds for each in drafting]
+            self._add(_model_key(settings.draft), statistics.median(steps))
+        speed = answer.tokens_per_second
+        if settings.draft and answer.speculation == "auto" and speed and len(answer.tokens) >= _FEWEST_TOKENS:
+            self._add(_pair_key(settings, "code" if "```" in answer.text else "prose"), speed)
+
+    def _add(self, key: str, speed: float) -> None:
+        self._speeds[key] = [*self._speeds.get(key, []), speed][-_KEPT:]
+
+
+def plain_speed(answer: Answer) -> float | None:
+    """The main model's own speed, from the rounds that checked no guess."""
+    steps = [each.check_seconds for each in answer.rounds[1:] if not each.guesses and each.check_seconds]
+    return 1 / statistics.median(steps) if len(steps) >= _FEWEST_ROUNDS else None
+
+
+def _model_key(model: ModelSettings) -> str:
+    size = 0
+    with suppress(OSError):
+        size = model.path.stat().st_size
+    return f"{model.path}|{size}|{model.gpu_layers}|{','.join(model.devices)}|{model.experts_on_cpu}"
+
+
+def _pair_key(settings: LoadSettings, text: Text) -> str:
+    return f"{_model_key(settings.main)}+{settings.draft and _model_key(settings.draft)}+{text}"

@@ -1,0 +1,105 @@
+"""The whole answer to one question: memory, pairing, speed, warnings and advice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from outrider.fit.advice import Advice, advise
+from outrider.fit.fallback import card_room, plan_to_load, without_draft
+from outrider.fit.measured import Measured
+from outrider.fit.placement import make_plan
+from outrider.fit.plan import Plan, Question
+from outrider.fit.speed import Speeds, estimate_speeds
+from outrider.fit.verdict import Verdict, judge
+from outrider.fit.wording import where_text
+from outrider.hardware.device import HOST_ID
+from outrider.models.info import ModelInfo
+from outrider.models.library import Candidate
+from outrider.models.pairing import Pairing
+
+_WORTHWHILE_GAIN = 1.15
+_FAST_ALREADY = 60  # tokens per second
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    question: Question
+    verdict: Verdict
+    pairing: Pairing | None
+    speeds: Speeds
+    warnings: tuple[str, ...]
+    advice: tuple[Advice, ...]
+
+
+def make_report(
+    question: Question,
+    pairing: Pairing | None,
+    candidates: Sequence[Candidate] = (),
+    measured: Measured | None = None,
+) -> Report:
+    """Reads no file, so the window can call it at every move of a slider."""
+    verdict = judge(question)
+    speeds = estimate_speeds(question, verdict.plan, measured)
+    warnings = [*_memory_warnings(question, verdict)]
+    if pairing and not pairing.compatible:
+        speeds = replace(speeds, gains={})
+    elif pairing:
+        warnings += _draft_warnings(question, verdict, pairing, speeds)
+    drafts = [
+        each.entry.info for each in candidates if each.entry.info and each.pairing.grade in ("good", "note")
+    ]
+    advice = advise(question, verdict, pairing, drafts)
+    return Report(question, verdict, pairing, speeds, tuple(warnings), tuple(advice))
+
+
+def fallback_text(question: Question, verdict: Verdict) -> str:
+    """What a load would do instead, when the automatic placement has to give something up."""
+    if verdict.loads or (plan := plan_to_load(question)).settings == verdict.plan.settings:
+        return ""
+    return f"Loaded as it is, it would be placed like this: {where_text(plan)}."
+
+
+def _memory_warnings(question: Question, verdict: Verdict) -> list[str]:
+    models: list[ModelInfo] = [each for each in (question.main, question.draft) if each]
+    warnings = [
+        f"The figures for {each.label} are rough: Outrider does not know how the architecture "
+        f"'{each.architecture}' uses memory. After a load, the measured figures stand beside them."
+        for each in models
+        if each.shape.rough
+    ]
+    trained = question.main.shape.trained_context
+    if 0 < trained < verdict.plan.context:
+        warnings.append(
+            f"{question.main.label} was trained on {trained:,} tokens, and gets worse beyond that."
+        )
+    if text := fallback_text(question, verdict):
+        warnings.append(text)
+    return warnings
+
+
+def _draft_warnings(question: Question, verdict: Verdict, pairing: Pairing, speeds: Speeds) -> list[str]:
+    warnings = []
+    if pairing.grade in ("too-large", "swapped"):
+        warnings.append("This draft will not help: it is too near the main model's size, or above it.")
+    shape = question.main.shape
+    if shape.experts > shape.experts_used > 0:
+        fast = speeds.main is None or speeds.main.tokens_per_second >= _FAST_ALREADY
+        warnings.append(
+            f"A draft will hardly help this mixture of experts{', which is fast already' if fast else ''}: "
+            f"it reads only {shape.experts_used} of {shape.experts} experts a token, and each guess wakes more."
+        )
+    if _pushes_main_off(question, verdict.plan):
+        warnings.append(
+            "On the card, this draft pushes layers of the main model off it, which costs more than a draft gains."
+        )
+    best = max((gain.high for gain in speeds.gains.values()), default=_WORTHWHILE_GAIN)
+    if not warnings and best < _WORTHWHILE_GAIN:
+        warnings.append("A draft will hardly help here: guessing and checking cost about what they save.")
+    return warnings
+
+
+def _pushes_main_off(question: Question, plan: Plan) -> bool:
+    if not (plan.draft.keys() & plan.main.keys()) - {HOST_ID}:
+        return False
+    whole = replace(question.settings.main, gpu_layers=None)
+    question = replace(question, settings=replace(question.settings, main=whole, context=plan.context))
+    return card_room(make_plan(question)) < 0 <= card_room(make_plan(without_draft(question)))

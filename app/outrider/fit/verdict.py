@@ -1,0 +1,100 @@
+"""Whether the models fit, in a word and in a sentence."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from outrider.fit.fallback import without_draft
+from outrider.fit.placement import make_plan
+from outrider.fit.plan import TIGHT_BELOW, Plan, Question
+from outrider.fit.units import GIB, size_text
+from outrider.hardware.cards import RESERVED_BYTES
+from outrider.hardware.device import Device
+from outrider.models.info import ModelInfo
+from outrider.settings import LoadSettings, ModelSettings
+
+Word = Literal["fits", "tight", "main-only", "no"]
+
+_SYSTEM_BYTES = 2 * GIB  # of system memory, what closing other programs cannot release
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    word: Word
+    plan: Plan
+    release_bytes: int = 0  # it would fit if other programs let go of this much
+
+    @property
+    def loads(self) -> bool:
+        return self.word in ("fits", "tight")
+
+    @property
+    def headline(self) -> str:
+        amount = size_text(abs(self.plan.spare))
+        if self.loads:
+            return f"{'Fits' if self.word == 'fits' else 'Tight'}, {amount} spare"
+        if self.release_bytes:
+            return f"Fits once {self._release_text} are released"
+        return f"{'Main only' if self.word == 'main-only' else 'Does not fit'}, {amount} short"
+
+    @property
+    def reason(self) -> str:
+        plan = self.plan
+        subject = "Both models need" if plan.draft else "The model needs"
+        devices = plan.used_devices
+        need, free = sum(map(plan.need, devices)), sum(device.free_bytes for device in devices)
+        where = " on the fullest device" if self.loads and len(devices) > 1 else ""
+        sentences = [
+            f"{subject} {size_text(need)} at a context of {plan.context:,} tokens, with {size_text(free)} free in "
+            f"{' and '.join(map(place_name, devices))}: {abs(plan.spare) >> 20:,} MiB "
+            f"{'spare' if self.loads else 'short'}{where}."
+        ]
+        if self.word == "tight":
+            sentences.append("That should load, but leaves little margin.")
+        if self.word == "main-only":
+            sentences.append("The main model fits by itself.")
+        if self.release_bytes:
+            sentences.append(f"It fits once {self._release_text} are released by other programs.")
+        if would_swap(plan):
+            sentences.append("Loading it would make the system swap, which is very slow.")
+        return " ".join(sentences)
+
+    @property
+    def _release_text(self) -> str:
+        return f"{-(-self.release_bytes * 10 // GIB) / 10:.1f} GiB"  # rounded up, so that it is enough
+
+
+def place_name(device: Device) -> str:
+    return "system memory" if device.kind == "host" else short_name(device.name)
+
+
+def short_name(name: str) -> str:
+    return name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+
+
+def would_swap(plan: Plan) -> bool:
+    host = plan.devices[-1]
+    return host in plan.used_devices and plan.room(host) < 0
+
+
+def judge(question: Question) -> Verdict:
+    """Raises InputError for settings that cannot be loaded at all."""
+    plan = make_plan(question)
+    if plan.spare >= 0:
+        return Verdict("fits" if plan.spare >= TIGHT_BELOW else "tight", plan)
+    main_fits = question.draft is not None and make_plan(without_draft(question)).spare >= 0
+    idle = {device.id: _idle_free(device) for device in plan.devices}
+    others_to_blame = all(plan.need(device) <= idle[device.id] for device in plan.used_devices)
+    return Verdict("main-only" if main_fits else "no", plan, -plan.spare if others_to_blame else 0)
+
+
+def judge_models(
+    main: ModelInfo, draft: ModelInfo | None, devices: tuple[Device, ...], context: int | None = None
+) -> Verdict:
+    """With default settings. The models need not be on disk: see `describe_model`."""
+    settings = LoadSettings(ModelSettings(main.path), draft and ModelSettings(draft.path))
+    return judge(Question(main, draft, replace(settings, context=context), devices))
+
+
+def _idle_free(device: Device) -> int:
+    reserved = _SYSTEM_BYTES if device.kind == "host" else RESERVED_BYTES
+    return max(device.free_bytes, device.total_bytes - reserved)

@@ -1,0 +1,72 @@
+"""Plans and speeds in words, for the window and the command line alike."""
+
+from collections.abc import Sequence
+
+from outrider.engine.events import Loaded, Placement
+from outrider.fit.memory import Usage
+from outrider.fit.plan import Plan
+from outrider.fit.speed import Gain, Speed
+from outrider.fit.verdict import place_name, short_name
+from outrider.hardware.device import HOST_ID
+from outrider.settings import ModelSettings
+
+
+def where_text(plan: Plan) -> str:
+    """Where each model's layers would be."""
+    names = {device.id: place_name(device) for device in plan.devices}
+
+    def counts(usage: dict[str, Usage]) -> list[tuple[str, str, int]]:
+        return [(key, names[key], len(each.layers)) for key, each in usage.items()]
+
+    return _both(plan.settings.main, counts(plan.main), plan.settings.draft, counts(plan.draft))
+
+
+def loaded_text(loaded: Loaded) -> str:
+    """Where each model's layers really are."""
+
+    def counts(placements: Sequence[Placement]) -> list[tuple[str, str, int]]:
+        return [(each.device_id, short_name(each.device_name), each.layers) for each in placements]
+
+    return _both(loaded.settings.main, counts(loaded.main), loaded.settings.draft, counts(loaded.draft))
+
+
+def speed_text(speed: Speed | None) -> str:
+    if speed is None:
+        return "unknown"
+    return f"{rate_text(speed.tokens_per_second)} tok/s ({_basis(speed.measured)})"
+
+
+def rate_text(tokens_per_second: float) -> str:
+    return f"{tokens_per_second:.{1 if tokens_per_second < 20 else 0}f}"
+
+
+def gain_text(gain: Gain, main: Speed) -> str:
+    factors = _span(f"{gain.low:.1f}", f"{gain.high:.1f}")
+    rates = _span(*(rate_text(main.tokens_per_second * factor) for factor in (gain.low, gain.high)))
+    return f"{factors}×, {rates} tok/s ({_basis(gain.measured)})"
+
+
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"{low}–{high}"
+
+
+def _basis(measured: bool) -> str:
+    return "measured" if measured else "estimate"
+
+
+Counts = Sequence[tuple[str, str, int]]  # device id, name, layers
+
+
+def _both(main: ModelSettings, main_counts: Counts, draft: ModelSettings | None, draft_counts: Counts) -> str:
+    text = f"main {_one(main, main_counts)}"
+    return f"{text}; draft {_one(draft, draft_counts)}" if draft else text
+
+
+def _one(settings: ModelSettings, counts: Counts) -> str:
+    held = [("the CPU" if key == HOST_ID else name, layers) for key, name, layers in counts if layers]
+    total = sum(layers for _, layers in held)
+    if len(held) == 1:
+        text = f"on {held[0][0]} (all {total} layers)"
+    else:
+        text = " and ".join(f"on {name} ({layers} of {total} layers)" for name, layers in held)
+    return f"{text}, experts on the CPU" if settings.experts_on_cpu and settings.gpu_layers else text

@@ -1,0 +1,134 @@
+"""Every model on this machine. A header is read once, and again only when its file changes."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from outrider import paths
+from outrider.errors import InputError, OutriderError
+from outrider.files import write_text
+from outrider.models.cache_file import read_cache, write_cache
+from outrider.models.info import ModelInfo, inspect_model
+from outrider.models.location import model_stem, shard_paths
+from outrider.models.pairing import GRADES, Pairing, check_pair
+from outrider.models.sources import Found, find_models
+
+_CACHE_FILE = "library.json"
+_CACHE_VERSION = 1  # raise it whenever `inspect_model` would give another answer for the same file
+_ADDED_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: Path
+    name: str
+    source: str  # "Outrider", "Added", "LM Studio", "Ollama", "llama.cpp" or "Hugging Face"
+    info: ModelInfo | None
+    problem: str = ""  # why there is no `info`
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    entry: Entry
+    pairing: Pairing
+
+
+def scan_library(check_cancelled: Callable[[], object] = lambda: None) -> list[Entry]:
+    """One entry for each model, by name. A first scan reads every header, so keep it off the window's thread."""
+    cached = read_cache(_CACHE_FILE, _CACHE_VERSION)
+    records: dict[str, Any] = {}
+    entries, listed = [], set()
+    try:
+        for found in find_models(added_paths()):
+            check_cancelled()
+            shards = shard_paths(found.path)
+            if (identity := os.path.realpath(shards[0])) not in listed:
+                listed.add(identity)
+                key = str(found.path)
+                entry, records[key] = _entry(found, [_stamp(each) for each in shards], cached.get(key))
+                entries.append(entry)
+    except BaseException:
+        records = cached | records  # the next scan carries on from here
+        raise
+    finally:
+        if records != cached:
+            write_cache(_CACHE_FILE, _CACHE_VERSION, records)
+    return sorted(entries, key=lambda entry: (entry.info is None, entry.name.casefold()))
+
+
+def rank_drafts(main: ModelInfo, entries: Iterable[Entry]) -> list[Candidate]:
+    """Every other entry as a draft for `main`, best first. Among those that suit, the smallest is best."""
+    candidates = [Candidate(entry, _pairing(main, entry)) for entry in entries if entry.path != main.path]
+    order = dict(zip(GRADES, range(len(GRADES)), strict=True)) | {"note": 0}
+
+    def rank(candidate: Candidate) -> tuple[bool, int, int]:
+        info = candidate.entry.info
+        return info is None, order[candidate.pairing.grade], info.file_bytes if info else 0
+
+    return sorted(candidates, key=rank)
+
+
+def added_paths() -> list[Path]:
+    """The folders and single files that the user has added."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return [Path(each) for each in json.loads(_added_file().read_bytes())["paths"]]
+    return []
+
+
+def add_path(path: Path) -> None:
+    _store_added([*added_paths(), path.absolute()])
+
+
+def remove_path(path: Path) -> None:
+    """Only from the list: no file is touched."""
+    _store_added([each for each in added_paths() if each != path])
+
+
+def _added_file() -> Path:
+    return paths.home() / "library.json"
+
+
+def _store_added(added: Sequence[Path]) -> None:
+    stored = {"version": _ADDED_VERSION, "paths": [str(each) for each in dict.fromkeys(added)]}
+    try:
+        write_text(_added_file(), json.dumps(stored, indent=1))
+    except OSError as error:
+        raise OutriderError(
+            f"The library's list cannot be saved in {paths.home()}: {error.strerror}."
+        ) from None
+
+
+def _stamp(path: Path) -> list[int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns, status.st_mode]
+
+
+def _entry(found: Found, stamps: list[list[int]], record: Any) -> tuple[Entry, Any]:
+    info, problem = None, ""
+    with suppress(LookupError, TypeError, AttributeError):
+        if record["stamps"] == stamps:
+            info, problem = record["info"] and ModelInfo.from_json(record["info"]), record["problem"]
+    if not info and not problem:
+        try:
+            info = inspect_model(found.path).without_tokens()
+        except InputError as error:
+            problem = str(error)
+        record = {"stamps": stamps, "info": info and info.to_json(), "problem": problem}
+    if info is None:
+        return Entry(found.path, found.name or model_stem(found.path), found.source, None, problem), record
+    info = replace(info, name=found.name) if found.name else info
+    return Entry(info.path, info.label, found.source, info), record
+
+
+def _pairing(main: ModelInfo, entry: Entry) -> Pairing:
+    try:
+        return check_pair(main, entry.info) if entry.info else Pairing("unrelated", entry.problem)
+    except InputError as error:  # the file has changed since the scan
+        return Pairing("unrelated", str(error))
