@@ -1,0 +1,123 @@
+"""What a Hugging Face repository holds, found out without downloading its weights."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url
+
+from outrider import paths
+from outrider.errors import InputError, OutriderError
+from outrider.models import hub_transfer
+from outrider.models.header import MAX_HEADER_BYTES, Header, parse_header
+from outrider.models.hub_link import parse_link
+from outrider.models.hub_transfer import RemoteFile, Tick
+from outrider.models.info import ModelInfo, describe_model
+from outrider.models.location import model_stem, shard_paths
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteModel:
+    files: tuple[RemoteFile, ...]  # its shards, in order
+    is_wanted: bool = False  # the link pointed at it
+
+    @property
+    def name(self) -> str:
+        return model_stem(Path(self.files[0].name))
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def folder(self) -> Path:
+        return paths.models_folder() / self.files[0].repository
+
+    @property
+    def path(self) -> Path:
+        """Where its first shard lies once it is downloaded."""
+        return self.folder / self.files[0].name
+
+    @property
+    def is_downloaded(self) -> bool:
+        return all((self.folder / file.name).is_file() for file in self.files)
+
+    def check_whole(self) -> None:
+        if len(self.files) != (count := len(shard_paths(self.path))):
+            raise InputError(f"The repository has only {len(self.files)} of this model's {count} parts.")
+
+
+def list_models(pasted: str, tick: Tick) -> list[RemoteModel]:
+    """The GGUF models of a repository, smallest first."""
+    link = parse_link(pasted, constants.ENDPOINT)
+    listing = hub_transfer.ask(
+        link.repository,
+        lambda: HfApi().model_info(
+            link.repository,
+            revision=link.revision,
+            files_metadata=True,
+            timeout=constants.HF_HUB_ETAG_TIMEOUT,
+        ),
+        tick,
+    )
+    revision = listing.sha or link.revision  # so that all shards come from one commit
+    sets: dict[Path, list[RemoteFile]] = {}
+    for entry in sorted(listing.siblings or (), key=lambda entry: entry.rfilename):
+        name = entry.rfilename
+        if name.lower().endswith(".gguf") and _stays_inside(name):
+            if entry.lfs:
+                file = RemoteFile(link.repository, revision, name, entry.lfs.size, entry.lfs.sha256)
+            else:  # a mirror may list only the names
+                file = describe_file(link.repository, name, tick, revision)
+            sets.setdefault(shard_paths(Path(name))[0], []).append(file)
+    if not sets:
+        raise InputError(
+            f"{link.repository} has no GGUF files. Look for a conversion of it, whose name usually ends in -GGUF."
+        )
+    models = [RemoteModel(tuple(files), _is_wanted(link.wanted, files)) for files in sets.values()]
+    return sorted(models, key=lambda model: model.size)
+
+
+def describe_file(repository: str, name: str, tick: Tick, revision: str = "main") -> RemoteFile:
+    url = hf_hub_url(repository, name, revision=revision)
+    facts = hub_transfer.ask(repository, lambda: get_hf_file_metadata(url), tick)
+    if facts.size is None:
+        raise OutriderError(f"Hugging Face did not give the size of {name}. A proxy may be in the way.")
+    sha256 = facts.etag if _SHA256.fullmatch(facts.etag or "") else None
+    return RemoteFile(repository, facts.commit_hash or revision, name, facts.size, sha256)
+
+
+def inspect_remote(model: RemoteModel, tick: Tick) -> ModelInfo:
+    """As `inspect_model`, from the first few megabytes of each shard."""
+    model.check_whole()
+    return describe_model([_read_header(file, tick) for file in model.files], model.path)
+
+
+def _read_header(file: RemoteFile, tick: Tick) -> Header:
+    with closing(hub_transfer.read(file, 0, min(file.size, MAX_HEADER_BYTES), tick)) as chunks:
+        return parse_header(_ChunkStream(chunks), file.size, PurePosixPath(file.name).name)
+
+
+class _ChunkStream:
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+
+    def read(self, size: int, /) -> bytes:
+        """Whatever arrives next, which the parser takes at any size."""
+        return next(filter(None, self._chunks), b"")
+
+
+def _stays_inside(name: str) -> bool:
+    return not re.search(r"[\\:\0]", name) and not {"", ".", ".."} & set(name.split("/"))
+
+
+def _is_wanted(wanted: str, files: list[RemoteFile]) -> bool:
+    if not wanted:
+        return False
+    return model_stem(Path(files[0].name)).lower().endswith(
+        (f"-{wanted.lower()}", f".{wanted.lower()}")
+    ) or any(file.name == wanted or file.name.startswith(f"{wanted}/") for file in files)

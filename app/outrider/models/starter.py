@@ -1,0 +1,88 @@
+"""The pair that a new user starts with: SmolLM2 1.7B Instruct, with SmolLM2 135M Instruct as its draft."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+from outrider import paths
+from outrider.fit.units import GIB
+from outrider.models.progress import Report, silent
+
+MainFormat = Literal["F16", "Q4_K_M"]
+MAIN_FORMATS: tuple[MainFormat, ...] = get_args(MainFormat)
+DRAFT_FORMAT = "Q4_0"
+
+# The F16 pair's weights, caches for 4,096 tokens, working memory, and a margin.
+_F16_PAIR_BYTES = int(5.5 * GIB)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    repository: str
+    download_bytes: int
+    file_bytes: dict[str, int]  # of the GGUF, by format
+
+    @property
+    def stem(self) -> str:
+        return self.repository.partition("/")[2]
+
+    @property
+    def name(self) -> str:
+        return self.stem.replace("-", " ")
+
+    def path(self, model_format: str) -> Path:
+        return paths.models_folder() / f"{self.stem}-{model_format}.gguf"
+
+
+MAIN = Checkpoint(
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct", 3_424_887_180, {"F16": 3_424_735_680, "Q4_K_M": 1_055_609_280}
+)
+DRAFT = Checkpoint(
+    "HuggingFaceTB/SmolLM2-135M-Instruct", 271_169_733, {"F16": 270_885_728, "Q4_0": 91_726_688}
+)
+
+
+class StarterPair(NamedTuple):
+    main: Path
+    draft: Path
+
+
+def ensure_starter(main_format: MainFormat | None = None, report: Report = silent) -> StarterPair:
+    """The starter pair's files, made first if they are missing. With no format, the default one."""
+    main_format = main_format or default_format()
+    if missing := _missing(main_format):
+        from outrider.models import starter_making  # slow to import, and rarely needed
+
+        starter_making.make(missing, report)
+    return StarterPair(MAIN.path(main_format), DRAFT.path(DRAFT_FORMAT))
+
+
+def default_format() -> MainFormat:
+    """The one already on disk, or else F16 unless memory is short."""
+    present = [each for each in MAIN_FORMATS if MAIN.path(each).is_file()]
+    if len(present) == 1:
+        return present[0]
+    return "Q4_K_M" if memory_is_short() else "F16"
+
+
+def memory_is_short() -> bool:
+    """On the roomiest card, or in system memory where there is no card."""
+    from outrider.hardware.host import host_device
+
+    return max(device.free_bytes for device in [host_device()]) < _F16_PAIR_BYTES
+
+
+def download_bytes(main_format: MainFormat) -> int:
+    """What `ensure_starter` would have to fetch."""
+    from outrider.models import starter_making
+
+    return sum(starter_making.bytes_to_fetch(checkpoint) for checkpoint, _ in _missing(main_format))
+
+
+def is_ready(main_format: MainFormat) -> bool:
+    return not _missing(main_format)
+
+
+def _missing(main_format: MainFormat) -> list[tuple[Checkpoint, str]]:
+    wanted = ((DRAFT, DRAFT_FORMAT), (MAIN, main_format))
+    return [(checkpoint, each) for checkpoint, each in wanted if not checkpoint.path(each).is_file()]

@@ -1,0 +1,134 @@
+"""The first thing a new user sees: one button that gets a pair of models and loads it."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from outrider.errors import OutriderError
+from outrider.fit.units import size_text
+from outrider.models import starter
+from outrider.models.starter import DRAFT, MAIN, MAIN_FORMATS, MainFormat, StarterPair
+from outrider.settings import ModelSettings
+from outrider.ui import jobs, theme
+from outrider.ui.reporting import report_to
+from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, Segmented, column, row
+from outrider.ui.workspace import Workspace
+
+_FORMAT_NOTES = {
+    "F16": "Full precision. It gains most from a draft, but on a CPU plain Q4_K_M can be about as fast.",
+    "Q4_K_M": "A third of the memory, and fast by itself. On a CPU it gains little from a draft.",
+}
+_WIDTH = 520
+
+
+class StarterPanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._job: jobs.Job | None = None
+        self._download_bytes = dict.fromkeys(MAIN_FORMATS, MAIN.download_bytes + DRAFT.download_bytes)
+        self.formats = Segmented(
+            "The main model's format",
+            {each: f"{each} · {size_text(MAIN.file_bytes[each])}" for each in MAIN_FORMATS},
+        )
+        self.formats.set_value(starter.default_format())
+        self.formats.chosen.connect(self._refresh)
+        self.button = Button("", self.start, "primary")
+        self.progress = ProgressRow()
+        self.progress.cancelled.connect(self._cancel)
+        self.notice = Notice()
+        self._format_note = Label(role="small", wrap=True)
+        self._lay_out()
+        self._refresh()
+
+    def _lay_out(self) -> None:
+        title = Label("Start with a small pair of models", "title", wrap=True)
+        text = Label(
+            f"{MAIN.name} writes the answers, and {DRAFT.name} guesses ahead for it. "
+            "Both come from Hugging Face and run on this computer.",
+            "muted",
+            wrap=True,
+        )
+        for label in (title, text, self._format_note):
+            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        others = Button("Find other models", lambda: self._workspace.page_requested.emit("models"), "quiet")
+        body = column(
+            STRETCH,
+            title,
+            text,
+            row(STRETCH, Label("Main model", "muted"), self.formats, STRETCH),
+            self._format_note,
+            row(STRETCH, self.button, STRETCH),
+            self.progress,
+            self.notice,
+            row(STRETCH, others, STRETCH),
+            STRETCH,
+            spacing=theme.M,
+        )
+        holder = QWidget()
+        holder.setLayout(body)
+        holder.setMaximumWidth(_WIDTH)
+        box = row(STRETCH, holder, STRETCH, margin=theme.L)
+        box.setStretchFactor(holder, 100)
+        self.setLayout(box)
+
+    @property
+    def main_format(self) -> MainFormat:
+        return next(each for each in MAIN_FORMATS if each == self.formats.value())
+
+    def start(self) -> None:
+        if self._job:
+            return
+        main_format = self.main_format
+        self._job = jobs.start(
+            lambda job: starter.ensure_starter(main_format, report_to(job)),
+            on_event=lambda event: self.progress.show_progress(event.label, event.fraction),
+            on_done=self._use,
+            on_failed=self._explain,
+        )
+        self._job.ended.connect(self._ended)
+        self.notice.hide()
+        self.progress.show_progress("Starting")
+        self._refresh()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._measure_download()
+
+    def _measure_download(self) -> None:
+        jobs.start(
+            lambda _: {each: starter.download_bytes(each) for each in MAIN_FORMATS},
+            on_done=self._set_download,
+        )
+
+    def _set_download(self, sizes: dict[MainFormat, int]) -> None:
+        self._download_bytes = sizes
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if starter.is_ready(self.main_format):
+            self.button.setText("Load the starter pair")
+        elif size := self._download_bytes[self.main_format]:
+            self.button.setText(f"Get the starter pair ({size_text(size)} download)")
+        else:
+            self.button.setText("Get the starter pair (already downloaded)")
+        self._format_note.setText(_FORMAT_NOTES[self.main_format])
+        self.button.setVisible(self._job is None)
+        self.formats.setEnabled(self._job is None)
+
+    def _cancel(self) -> None:
+        if self._job:
+            self._job.cancel()
+
+    def _use(self, pair: StarterPair) -> None:
+        self._workspace.library_changed.emit()
+        self._workspace.choose(main=ModelSettings(pair.main), draft=ModelSettings(pair.draft))
+        self._workspace.load()
+
+    def _explain(self, error: OutriderError) -> None:
+        self.notice.show_message(str(error), fix=("Try again", self.start))
+
+    def _ended(self) -> None:
+        self._job = None
+        self.progress.hide()
+        self._refresh()
+        self._measure_download()
