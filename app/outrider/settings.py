@@ -1,6 +1,7 @@
 """What the user can set. The estimate and the loader read the same objects, so they cannot disagree."""
 
 import math
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -67,6 +68,8 @@ class LoadSettings:
             self.threads is None or 1 <= self.threads <= 512,
             f"The number of threads must be from 1 to 512, not {self.threads}.",
         )
+        for address in self.remotes:
+            check_address(address)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"main": self.main.to_json(), "draft": self.draft and self.draft.to_json()}
@@ -104,6 +107,14 @@ class Sampling:
             self.seed is None or 0 <= self.seed <= MAX_SEED,
             f"The seed must be from 0 to {MAX_SEED}, not {self.seed}.",
         )
+
+
+def check_address(address: str) -> None:
+    found = re.fullmatch(r"[A-Za-z0-9._-]+:([0-9]{1,5})", address)
+    _require(
+        found is not None and 1 <= int(found[1]) <= 65535,
+        f"'{address}' is not HOST:PORT, with a name or IPv4 address and a port from 1 to 65535.",
+    )
 
 
 def check_speculation(speculation: Speculation, has_draft: bool) -> None:

@@ -13,11 +13,12 @@ class Model(Protocol):
     vocabulary_size: int
     context_size: int
     tokens: list[int]  # what the cache holds; callers only read it
+    free_rewind: int  # a pass can lose this many tokens at no cost; more means a checkpoint and a replay
 
     def decode(self, tokens: Sequence[int], rows: int) -> Logits:
         """Append `tokens` in one pass and return the logits after each of the last `rows`.
 
-        The array is valid until the next call.
+        The array is valid until the next call. Raises `CancelledError`.
         """
 
     def read(self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None) -> Logits:
@@ -28,3 +29,9 @@ class Model(Protocol):
 
     def rewind(self, length: int) -> None:
         """Keep at most `length` tokens. Some caches must go back further: see `tokens` afterwards."""
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens two texts have in common at their start."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))

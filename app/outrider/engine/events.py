@@ -8,6 +8,7 @@ from typing import Any
 
 from outrider.decoding.records import Activity, Origin, Stop
 from outrider.hardware.device import Device
+from outrider.hardware.device import Placement as Placement
 from outrider.settings import LoadSettings, Sampling, Speculation
 
 
@@ -106,18 +107,6 @@ def tokens_per_second(rounds: tuple[Round, ...] | list[Round]) -> float | None:
     """The speed from the end of the first of these rounds on, or None when there is nothing to time."""
     tokens = sum(len(each.tokens) for each in rounds[1:])
     return tokens / (rounds[-1].elapsed - rounds[0].elapsed) if tokens else None
-
-
-@dataclass(frozen=True, slots=True)
-class Placement:
-    """What one model really holds on one device, as llama.cpp logged it."""
-
-    device_id: str
-    device_name: str
-    layers: int  # counting the output layer
-    weights_mib: float
-    cache_mib: float
-    compute_mib: float
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,3 +16,15 @@ class Device:
     total_bytes: int  # 0 is unknown
     free_bytes: int
     bandwidth_gb_s: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """What one model really holds on one device, as llama.cpp logged it."""
+
+    device_id: str
+    device_name: str
+    layers: int  # counting the output layer
+    weights_mib: float
+    cache_mib: float
+    compute_mib: float

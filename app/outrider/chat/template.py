@@ -1,0 +1,166 @@
+"""Chat templates. A template is a program that came with a download, so it runs sandboxed and timed."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from types import FrameType
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+
+from outrider.chat.message import Message
+from outrider.errors import InputError
+
+TIME_LIMIT_SECONDS = 3.0
+_LONGEST_TEXT = 2**26
+_PICK_ANOTHER = "Pick a built-in template instead."
+
+
+def _turns(turn: str, opening: str) -> str:
+    return "{% for m in messages %}" + turn + "{% endfor %}" + opening
+
+
+_NO_SYSTEM_ROLE = "{% if m.role == 'system' %}{{ raise_exception('no system role') }}{% endif %}"
+FALLBACK_TEMPLATE = "ChatML"
+BUILT_IN_TEMPLATES = {
+    "ChatML": _turns(
+        "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n", "<|im_start|>assistant{{ '\n' }}"
+    ),
+    "Llama 3": _turns(
+        "<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ m.content }}<|eot_id|>",
+        "<|start_header_id|>assistant<|end_header_id|>{{ '\n\n' }}",
+    ),
+    "Gemma": _turns(
+        _NO_SYSTEM_ROLE + "<start_of_turn>{{ 'user' if m.role == 'user' else 'model' }}\n"
+        "{{ m.content }}<end_of_turn>\n",
+        "<start_of_turn>model{{ '\n' }}",
+    ),
+    "Mistral": _turns(
+        _NO_SYSTEM_ROLE
+        + "{{ '[INST] ' ~ m.content ~ ' [/INST]' if m.role == 'user' else m.content ~ eos_token }}",
+        "",
+    ),
+    "Plain": _turns("{{ m.role | capitalize }}: {{ m.content }}\n\n", "Assistant:"),
+}
+
+
+class _LimitError(Exception):
+    pass
+
+
+class _Generation(Extension):
+    """Transformers' `{% generation %}` marks the assistant's text for training. It prints as it is."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    # One of these can run for minutes inside a single bytecode, where the time limit cannot reach.
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        sizes = [abs(each) if isinstance(each, int | float) else len(each) for each in (left, right)]
+        if sizes[0] * sizes[1] > _LONGEST_TEXT or (operator == "**" and sizes[1] > 64):
+            raise _LimitError("builds a value that is too large")
+        return super().call_binop(context, operator, left, right)
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> NoReturn:
+        raise SecurityError(attribute)  # Jinja would print nothing and carry on
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(value: object, **options: Any) -> str:
+    return json.dumps(value, **{"ensure_ascii": False} | options)  # Jinja's own escapes for HTML
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    deadline = time.monotonic() + TIME_LIMIT_SECONDS
+
+    def trace(frame: FrameType, event: str, argument: object) -> Callable[..., Any] | None:
+        if time.monotonic() > deadline:
+            raise _LimitError(f"ran for more than {TIME_LIMIT_SECONDS:g} seconds")
+        return trace if frame.f_code.co_filename == "<template>" else None
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+class ChatTemplate:
+    def __init__(self, source: str, bos_text: str, eos_text: str) -> None:
+        self.source = source
+        environment = _Sandbox(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
+        )
+        environment.filters["tojson"] = _to_json
+        environment.globals.update(raise_exception=_raise_exception, bos_token=bos_text, eos_token=eos_text)
+        try:
+            with _time_limit():
+                self._template = environment.from_string(source)
+        except (TemplateError, _LimitError, RecursionError, SyntaxError) as error:
+            raise InputError(
+                f"The model's chat template cannot be read ({error}). {_PICK_ANOTHER}"
+            ) from error
+
+    def render(self, messages: Sequence[Message], thinking: bool | None, now: datetime) -> str:
+        """The conversation as the model expects it, ending where its answer begins."""
+        turns = _alternating(messages)
+        try:
+            if len(turns) < 2 or turns[0].role != "system":
+                return self._render(turns, thinking, now)
+            # A template with no system role either refuses the message or drops it without a word.
+            try:
+                text = self._render(turns, thinking, now)
+                if text != self._render([Message("system", "?"), *turns[1:]], thinking, now):
+                    return text
+            except TemplateError:
+                pass
+            return self._render(_alternating([Message("user", turns[0].content), *turns[1:]]), thinking, now)
+        except SecurityError as error:
+            raise InputError(
+                f"The model's chat template was refused: it reaches outside its sandbox ({error}). {_PICK_ANOTHER}"
+            ) from error
+        except _LimitError as error:
+            raise InputError(f"The model's chat template was stopped: it {error}. {_PICK_ANOTHER}") from error
+        except Exception as error:  # a template can raise whatever Python can
+            raise InputError(f"The model's chat template failed: {error}. {_PICK_ANOTHER}") from error
+
+    def _render(self, turns: Sequence[Message], thinking: bool | None, now: datetime) -> str:
+        switches = {} if thinking is None else {"enable_thinking": thinking, "thinking": thinking}
+        with _time_limit():
+            return self._template.render(
+                messages=[{"role": turn.role, "content": turn.content} for turn in turns],
+                add_generation_prompt=True,
+                strftime_now=now.strftime,
+                **switches,
+            )
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Many templates insist that roles alternate, which an answer stopped before its first word breaks."""
+    turns: list[Message] = []
+    for message in messages:
+        if message.role != "user" and not message.content:
+            continue
+        if turns and turns[-1].role == message.role:
+            message = Message(message.role, f"{turns.pop().content}\n\n{message.content}")
+        turns.append(message)
+    return turns

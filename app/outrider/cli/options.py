@@ -1,0 +1,115 @@
+"""The options that several commands share, and the settings that they stand for."""
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from outrider.chat.message import Message, Prompt
+from outrider.cli.progress import ProgressLine
+from outrider.errors import InputError
+from outrider.models.location import clean_path
+from outrider.settings import KV_TYPES, LoadSettings, ModelSettings, Sampling, Speculation, check_speculation
+from outrider.text_files import _decode
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model options").add_argument
+    add("--main", "-m", metavar="FILE", help="the GGUF model that answers")
+    add("--draft", "-md", metavar="FILE", help="a small GGUF model that guesses ahead")
+    add("--starter", action="store_true", help="the starter pair, fetched if missing")
+    add("--ctx", "-c", type=int, metavar="N", help="context in tokens (default: the largest that fits)")
+    add("--kv-type", choices=KV_TYPES, default="f16", help="the main model's cache type (default: f16)")
+    add("--gpu-layers", "-ngl", type=int, metavar="N", help="main model's layers on the GPU (default: all)")
+    add("--draft-gpu-layers", "-ngld", type=int, metavar="N", help="the same for the draft")
+    add("--threads", type=int, metavar="N", help="CPU threads (default: the usable physical cores)")
+    add("--remote", action="append", default=[], metavar="HOST:PORT", help="use a machine that runs 'share'")
+
+
+def load_settings(arguments: Namespace) -> LoadSettings | None:
+    """None when no model is named. A file that is named takes the place of the starter's."""
+    main, draft = (None if text is None else clean_path(text) for text in (arguments.main, arguments.draft))
+    if arguments.starter and not (main and draft):
+        from outrider.models.starter import ensure_starter
+
+        with ProgressLine() as progress:
+            pair = ensure_starter(report=progress.show)
+        main, draft = main or pair.main, draft or pair.draft
+    if main is None:
+        if draft:
+            raise InputError("A draft needs a main model: add --main FILE.")
+        return None
+    return LoadSettings(
+        ModelSettings(main, arguments.gpu_layers, arguments.kv_type),
+        ModelSettings(draft, arguments.draft_gpu_layers) if draft else None,
+        arguments.ctx,
+        arguments.threads,
+        tuple(arguments.remote),
+    )
+
+
+def required_load_settings(arguments: Namespace) -> LoadSettings:
+    if settings := load_settings(arguments):
+        return settings
+    raise InputError("Name a model with --main FILE, or use --starter.")
+
+
+def add_answer_options(parser: ArgumentParser) -> None:
+    usual = Sampling()
+    add = parser.add_argument_group("answer options").add_argument
+    add(
+        "--speculate",
+        "--draft-max",
+        type=_speculation,
+        default="auto",
+        metavar="auto|copy|off|N",
+        help="N is exactly N draft guesses a round; copy is auto without the draft (default: auto)",
+    )
+    add("--temperature", type=float, default=usual.temperature, help="default: %(default)s")
+    add("--top-k", type=int, default=usual.top_k, help="0 is no limit (default: %(default)s)")
+    add("--top-p", type=float, default=usual.top_p, help="default: %(default)s")
+    add("--min-p", type=float, default=usual.min_p, help="default: %(default)s")
+    add("--repeat-penalty", type=float, default=usual.repeat_penalty, help="default: 1, which is none")
+    add("--seed", type=int, help="default: a fresh one for each answer")
+    add("--max-tokens", type=positive, metavar="N", help="default: no limit")
+    add("--system", metavar="TEXT", help="a system prompt")
+
+
+def sampling(arguments: Namespace) -> Sampling:
+    return Sampling(
+        arguments.temperature,
+        arguments.top_k,
+        arguments.top_p,
+        arguments.min_p,
+        arguments.repeat_penalty,
+        arguments.seed,
+    )
+
+
+def speculation(arguments: Namespace) -> Speculation:
+    chosen: Speculation = arguments.speculate
+    check_speculation(chosen, has_draft=bool(arguments.draft or arguments.starter))
+    return chosen
+
+
+def prompt(arguments: Namespace) -> Prompt:
+    """From `arguments.prompt`, where "-" is standard input, and `--system`."""
+    text = arguments.prompt
+    if text == "-":
+        text = _decode(sys.stdin.buffer.read()) or ""
+    if not text.strip():
+        raise InputError("The prompt is empty.")
+    system = (Message("system", arguments.system),) if arguments.system else ()
+    return Prompt((*system, Message("user", text)))
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"must be a whole number from 1 up, not '{text}'")
+    return int(text)
+
+
+def _speculation(text: str) -> str | int:
+    if text.lower() in ("auto", "copy", "off"):
+        return text.lower()
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be auto, copy, off or a number of guesses, not '{text}'")
+    return int(text) or "off"

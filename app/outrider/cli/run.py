@@ -1,0 +1,62 @@
+"""outrider run: one answer, streamed."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+
+from outrider.cli import options
+from outrider.cli.progress import ProgressLine
+from outrider.engine.client import Engine
+from outrider.engine.events import Answer, Event, Round
+from outrider.engine.requests import Generate, Load
+
+_CUT_SHORT = {"length": "stopped at the token limit", "context": "stopped because the context is full"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("prompt", metavar="PROMPT", help="the message, or - for standard input")
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead of the text")
+    options.add_model_options(parser)
+    options.add_answer_options(parser)
+
+
+def execute(arguments: Namespace) -> None:
+    request = Generate(
+        options.prompt(arguments),
+        options.sampling(arguments),
+        options.speculation(arguments),
+        arguments.max_tokens,
+    )
+    settings = options.required_load_settings(arguments)
+    with Engine() as engine, ProgressLine() as progress:
+        streaming = False
+
+        def on_event(event: Event) -> None:
+            nonlocal streaming
+            if isinstance(event, Round) and not arguments.json:
+                progress.clear()
+                streaming = True
+                print("".join(event.pieces), end="", flush=True)
+            elif not streaming:
+                progress.on_event(event)
+
+        if not engine.call(Load(settings), on_event).has_template:
+            progress.clear()
+            print("outrider: this model has no chat template, so ChatML stands in.", file=sys.stderr)
+        answer = engine.call(request, on_event)
+    if arguments.json:
+        print(json.dumps(answer.to_json()))
+    else:
+        print(flush=True)
+        print(_summary(answer), file=sys.stderr)
+
+
+def _summary(answer: Answer) -> str:
+    parts = [f"{len(answer.tokens)} tokens on {', '.join(answer.devices)}"]
+    if answer.tokens_per_second:
+        parts.append(f"{answer.tokens_per_second:.1f} tok/s")
+    if answer.drafted:
+        parts.append(f"{answer.accepted} of {answer.drafted} guesses kept")
+    if answer.stop in _CUT_SHORT:
+        parts.append(_CUT_SHORT[answer.stop])
+    return f"[{', '.join(parts)}]"

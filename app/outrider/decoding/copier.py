@@ -1,0 +1,110 @@
+"""Guesses copied from earlier in the conversation, at a constant cost per token.
+
+Two places are followed. The *match* is what came after the text's tail the last time it occurred.
+The *track* is the passage that was being copied at length: it survives a small edit, after which the
+match would point at the wrong place.
+"""
+
+from typing import NamedTuple
+
+from outrider.decoding.odds import COPY, Clues, Odds
+
+_GRAMS = (6, 3, 2, 1)
+_LONGEST = 24  # a longer match is no better evidence
+_LEVELS = (0, 0, 1, 2, 3, 4, 4, 5, 5, 5, 5, 5) + (6,) * 12 + (7,)  # by length, up to _LONGEST
+_TRACK_FROM = 6  # a match this long becomes the track
+_LONGEST_EDIT = 6
+_NO_OTHER, _OTHER_AGREES, _OTHER_DIFFERS = range(3)
+
+
+class Cursor(NamedTuple):
+    match: int = 0  # index of the token that the match predicts; 0 is no match
+    length: int = 0
+    track: int = 0  # the same for the track
+    strength: int = 0  # tokens that followed the track, less a share for each edit
+    run: int = 0  # tokens that followed it since the last edit
+    edited: int = 0  # tokens in the edit that is under way
+
+
+class Copy(NamedTuple):
+    token: int
+    chance: float
+    clues: Clues
+
+
+class Copier:
+    def __init__(self, text: list[int], odds: Odds) -> None:
+        self._odds = odds
+        # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
+        self._index: dict[tuple[int, ...], int] = {}
+        for size in _GRAMS:
+            grams = zip(*(text[offset:] for offset in range(size)), strict=False)
+            self._index.update(zip(grams, range(size, len(text)), strict=False))
+        self.cursor = Cursor(*self._look_up(text, len(text)))
+
+    def best(self, cursor: Cursor, text: list[int]) -> Copy | None:
+        """The likeliest token at the place of `cursor`."""
+        copies = self._candidates(cursor, text)
+        if len(copies) == 2:
+            return copies[copies[1].chance > copies[0].chance]
+        return copies[0] if copies else None
+
+    def advance(self, cursor: Cursor, text: list[int], end: int) -> Cursor:
+        """Move `cursor` over the token before `end`, which may be a guess."""
+        match, length, track, strength, run, edited = cursor
+        token = text[end - 1]
+        if match and text[match] == token:
+            match, length = match + 1, min(length + 1, _LONGEST)
+        else:
+            match, length = self._look_up(text, end)
+
+        if track and text[track] == token:
+            track, strength, run, edited = track + 1, min(strength + 1, _LONGEST), min(run + 1, _LONGEST), 0
+        elif track:
+            # Expect the edit to replace one token, unless this token turns up nearby.
+            broke_at = track - 1 if edited else track
+            nearby = text[broke_at : min(broke_at + edited + 4, end - 1)]
+            strength = strength * 3 // 4
+            if token in nearby:
+                track, run, edited = broke_at + nearby.index(token) + 1, 1, 0
+            else:
+                track, run, edited = broke_at + 1, 0, edited + 1
+            if edited > _LONGEST_EDIT or strength < 2:
+                track = strength = 0
+        if length >= _TRACK_FROM and length > strength:
+            track, strength, run, edited = match, length, length, 0
+        return Cursor(match, length, track, strength, run, edited)
+
+    def learn(self, text: list[int], new: int) -> None:
+        """Take in the last `new` tokens. Each one also scores the copies, whether checked or not."""
+        for position in range(len(text) - new, len(text)):
+            for copy in self._candidates(self.cursor, text):
+                self._odds.learn(copy.clues, copy.token == text[position])
+            for size in _GRAMS:
+                if size <= position:
+                    self._index[tuple(text[position - size : position])] = position
+            self.cursor = self.advance(self.cursor, text, position + 1)
+
+    def _candidates(self, cursor: Cursor, text: list[int]) -> list[Copy]:
+        match, track = cursor.match, cursor.track if cursor.track != cursor.match else 0
+        other = _NO_OTHER
+        if match and track:
+            other = _OTHER_AGREES if text[match] == text[track] else _OTHER_DIFFERS
+        copies = []
+        if match:
+            clues = (COPY, ("match length", _LEVELS[cursor.length]), ("other copy", other))
+            copies.append(Copy(text[match], self._odds.chance(clues), clues))
+        if track:
+            level = min(_LEVELS[cursor.run + 1], 7) if cursor.run < _LONGEST else 7
+            clues = (COPY, ("resumed run", level), ("other copy", other))
+            copies.append(Copy(text[track], self._odds.chance(clues), clues))
+        return copies
+
+    def _look_up(self, text: list[int], end: int) -> tuple[int, int]:
+        for size in _GRAMS:
+            if size <= end and (match := self._index.get(tuple(text[end - size : end]))):
+                length = size
+                while length < min(_LONGEST, match) and text[match - length - 1] == text[end - length - 1]:
+                    length += 1
+                return match, length
+        return 0, 0

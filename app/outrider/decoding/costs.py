@@ -1,0 +1,133 @@
+"""What a pass of a model costs on this machine, learnt from the passes that it makes.
+
+The cost of n tokens is neither n steps nor one, and not even monotonic: kernels work in tiles. A Kalman
+filter over log seconds keeps one figure for each width, and tells apart three reasons for a slow pass:
+that width is dear, the context has grown, or the machine is busy. Its prior ties neighbouring widths
+together, so a few passes give a usable curve.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outrider.decoding.model import Model
+from outrider.settings import MAX_CHECK_ROWS
+
+Seconds = NDArray[np.float64]
+
+# The state: a log cost for each width, then these.
+_LOAD, _DEPTH, _DEPTH_BY_WIDTH, _BULK = range(MAX_CHECK_ROWS, MAX_CHECK_ROWS + 4)
+_SIZE = _BULK + 1
+_WIDTHS = np.arange(1, MAX_CHECK_ROWS + 1)
+_LOG_WIDTHS = np.log(_WIDTHS)
+
+_LOAD_MEMORY = 0.98  # a busy spell is expected to pass
+_DRIFT = np.array([4e-6] * MAX_CHECK_ROWS + [0.04**2, 1e-6, 1e-7, 1e-5])  # variance gained with each pass
+_LEAST_NOISE = 0.04**2
+_OUTLIER_SIGMAS = 2.0
+_OPTIMISM = 0.5  # an unsure width is priced low, so that it gets tried
+
+
+def _prior_covariance() -> NDArray[np.float64]:
+    covariance = np.diag([0.0] * MAX_CHECK_ROWS + [0.1**2, 0.3**2, 0.08**2, 0.3**2])
+    covariance[:MAX_CHECK_ROWS, :MAX_CHECK_ROWS] = (
+        5.0**2  # the level
+        + 0.4**2 * np.outer(_LOG_WIDTHS, _LOG_WIDTHS)  # the slope
+        + 0.25**2 * np.exp(-(np.subtract.outer(_LOG_WIDTHS, _LOG_WIDTHS) ** 2) / 1.5)  # bends
+        + 0.12**2 * np.equal.outer(_WIDTHS % 4, _WIDTHS % 4)  # tiles of four rows
+        + 0.07**2 * np.eye(MAX_CHECK_ROWS)
+    )
+    return covariance
+
+
+def _depth(position: int) -> float:
+    return math.log1p(position / 2048)
+
+
+class CostCurve:
+    def __init__(self) -> None:
+        self._state = np.concatenate([np.log(0.03 * (0.85 + 0.15 * _WIDTHS)), [0.0, 0.3, 0.05, 0.0]])
+        self._covariance = _prior_covariance()
+        self._noise = 0.08**2
+
+    @property
+    def load(self) -> float:
+        """How much slower than usual the machine is just now."""
+        return math.exp(self._state[_LOAD])
+
+    def seconds(self, width: int, position: int) -> float:
+        """The expected cost of `width` tokens after `position` cached ones."""
+        state, index = self._state, min(width, MAX_CHECK_ROWS) - 1
+        slope = state[_DEPTH] + state[_DEPTH_BY_WIDTH] * _LOG_WIDTHS[index]
+        cost = math.exp(state[index] + state[_LOAD] + slope * _depth(position + width // 2))
+        return cost * width / MAX_CHECK_ROWS * math.exp(state[_BULK]) if width > MAX_CHECK_ROWS else cost
+
+    def prices(self, position: int) -> Seconds:
+        """The cost of each width from 1 to the widest check, on the hopeful side where it is unsure."""
+        state, covariance, depth = self._state, self._covariance, _depth(position)
+        against_one = covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]
+        shape = (state - _OPTIMISM * np.sqrt(np.abs(against_one)))[:MAX_CHECK_ROWS]
+        level = state[_LOAD] + state[_DEPTH] * depth
+        prices: Seconds = np.exp(shape + state[_DEPTH_BY_WIDTH] * depth * _LOG_WIDTHS + level)
+        return prices
+
+    def observe(self, width: int, position: int, seconds: float) -> None:
+        state, covariance = self._state, self._covariance
+        state[_LOAD] *= _LOAD_MEMORY
+        covariance[_LOAD] *= _LOAD_MEMORY
+        covariance[:, _LOAD] *= _LOAD_MEMORY
+        covariance.flat[:: _SIZE + 1] += _DRIFT
+
+        index, depth = min(width, MAX_CHECK_ROWS) - 1, _depth(position + width // 2)
+        terms = np.zeros(_SIZE)
+        terms[index] = 1
+        terms[_LOAD:] = 1, depth, depth * _LOG_WIDTHS[index], width > MAX_CHECK_ROWS
+        spread = covariance @ terms
+        doubt = float(terms @ spread)
+        variance = doubt + self._noise
+        bound = _OUTLIER_SIGMAS * math.sqrt(variance)
+        surprise = max(-bound, min(bound, math.log(max(seconds, 1e-7) / self.seconds(width, position))))
+        state += spread * (surprise / variance)
+        covariance -= spread[:, None] * (spread / variance)
+        self._noise = max(_LEAST_NOISE, self._noise * (0.95 + 0.05 * surprise**2 / variance))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"state": self._state.tolist(), "covariance": self._covariance.tolist()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        """Raises ValueError, KeyError or TypeError for anything that `to_json` did not write."""
+        curve = cls()
+        state = np.array(data["state"], dtype=float).reshape(_SIZE)
+        covariance = np.array(data["covariance"], dtype=float).reshape(_SIZE, _SIZE)
+        if not (np.abs(state).max() < 30 and np.isfinite(covariance).all()):
+            raise ValueError("not a cost curve")
+        np.linalg.cholesky(covariance)
+        # That was another day: keep the shape, doubt it a little, and forget how busy the machine was.
+        curve._state, curve._covariance = state, covariance + 0.01 * curve._covariance
+        curve._state[_LOAD] = 0.0
+        return curve
+
+
+def calibrate(
+    model: Model,
+    curve: CostCurve,
+    passes: Iterable[tuple[int, int]],
+    budget: float,
+    clock: Callable[[], float],
+) -> None:
+    """Time each (width, rows) pass that still fits the budget. Leaves the cache empty."""
+    deadline = clock() + budget
+    for number, (width, rows) in enumerate(passes):
+        began = clock()
+        if number and began + curve.seconds(width, 0) > deadline:
+            continue
+        # Varied tokens, because a mixture of experts is cheaper when they all choose the same ones.
+        model.decode(
+            [(7919 * (number + offset) + 300) % model.vocabulary_size for offset in range(width)], rows
+        )
+        curve.observe(width, 0, clock() - began)
+        model.rewind(0)

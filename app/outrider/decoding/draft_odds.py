@@ -1,0 +1,64 @@
+"""How far to trust the draft: each guess's odds, and what its next ones are likely to be worth."""
+
+from bisect import bisect
+from typing import NamedTuple
+
+import numpy as np
+
+from outrider.decoding.copier import Copy
+from outrider.decoding.odds import DRAFT, Clues, Odds
+from outrider.decoding.prices import Prospect
+
+_CONFIDENCE_EDGES = (0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
+_COPY_EDGES = (0.25, 0.5, 0.8)
+_USUAL_SHARES = (0.08, 0.14, 0.15, 0.12, 0.11, 0.12, 0.11, 0.17)  # of guesses, by confidence
+_SHARE_MEMORY = 0.95
+
+
+class Opinion(NamedTuple):
+    """A guess at one place in the text, kept until the true token is known."""
+
+    token: int
+    chance: float
+    clues: Clues
+
+
+class DraftOdds:
+    def __init__(self, odds: Odds) -> None:
+        self._odds = odds
+        self._shares = np.array(_USUAL_SHARES)
+        self._prospect: Prospect | None = None
+
+    def weigh(self, token: int, confidence: float, copy: Copy | None) -> list[Opinion]:
+        """The draft's guess, then the copy's if that differs, each judged in the light of the other."""
+        level = bisect(_CONFIDENCE_EDGES, confidence)
+        clues = [DRAFT, ("confidence", level)]
+        if copy:
+            clues.append(
+                ("copy agrees" if copy.token == token else "copy differs", bisect(_COPY_EDGES, copy.chance))
+            )
+        opinions = [Opinion(token, self._odds.chance(clues), clues)]
+        if copy and copy.token != token:
+            # A poor draft's doubt is no evidence: the copy loses at most what the draft's guess gains.
+            opinions.append(Opinion(copy.token, copy.chance * (1 - opinions[0].chance), ()))
+        return opinions
+
+    def learn(self, opinion: Opinion, token: int) -> None:
+        self._odds.learn(opinion.clues, opinion.token == token)
+        self._shares *= _SHARE_MEMORY
+        self._shares[opinion.clues[1][1]] += 1 - _SHARE_MEMORY
+        self._prospect = None
+
+    def relax(self, share: float) -> None:
+        self._odds.relax(DRAFT, share)
+        self._shares += share * (np.array(_USUAL_SHARES) - self._shares)
+        self._prospect = None
+
+    @property
+    def prospect(self) -> Prospect:
+        if self._prospect is None:
+            chances = [
+                self._odds.chance((DRAFT, ("confidence", level))) for level in range(len(self._shares))
+            ]
+            self._prospect = Prospect(self._shares.copy(), np.array(chances))
+        return self._prospect

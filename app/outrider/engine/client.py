@@ -1,0 +1,113 @@
+"""The engine as its callers see it. Knows no Qt, and never imports llama.cpp."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Self, cast
+
+from outrider.engine.events import Loaded, Progress
+from outrider.engine.process import EngineProcess
+from outrider.engine.requests import DescribeBuild, Load, Request, Result
+from outrider.engine.wire import Deadline, Outcome
+from outrider.errors import CancelledError, EngineCrashedError, OutriderError, RemoteError
+
+
+class Engine:
+    """Starts its process when first needed. One thread makes the calls; any thread may cancel."""
+
+    def __init__(self) -> None:
+        self.loaded: Loaded | None = None
+        self._process: EngineProcess | None = None
+        self._lock = threading.Lock()
+        self._request: Request[Any] | None = None
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.unload()
+
+    @property
+    def pid(self) -> int | None:
+        process = self._process
+        return process.pid if process else None
+
+    def call(self, request: Request[Result], on_event: Callable[[Any], object] | None = None) -> Result:
+        """Run a request to its end, passing on its events. Raises `OutriderError` or `CancelledError`."""
+        if isinstance(request, Load) or not (self.loaded or (self._process and self._process.is_alive())):
+            self.unload()
+        with self._lock:
+            process = self._process = self._process or EngineProcess()
+            process.stop_flag.value = b""
+            self._request, self._cancelled = request, False
+        try:
+            if isinstance(request, Load) and on_event:
+                on_event(Progress("Starting the engine", 0.0))
+            outcome = self._exchange(process, request, on_event)
+        except BaseException:
+            self.unload()  # with a request half done, the pipe is of no more use
+            raise
+        finally:
+            with self._lock:
+                self._request = None
+        self.loaded = outcome.loaded
+        if self._cancelled and self._ends_by_kill(request):
+            self.unload()
+            raise CancelledError
+        if not self.loaded and isinstance(request, Load | DescribeBuild):
+            self.unload()  # an idle process would hold card memory, and a remote's only connection
+        if outcome.error:
+            raise outcome.error
+        return cast(Result, outcome.result)
+
+    def cancel(self) -> None:
+        """End the running request, if there is one. A stopped `Generate` still returns its answer so far."""
+        with self._lock:
+            if self._request and self._process:
+                self._cancelled = True
+                self._process.stop_flag.value = b"1"
+                if self._ends_by_kill(self._request):
+                    self._process.kill()
+
+    def unload(self) -> None:
+        with self._lock:
+            process, self._process, self.loaded = self._process, None, None
+        if process:
+            process.end()
+
+    def _ends_by_kill(self, request: Request[Any]) -> bool:
+        return isinstance(request, Load) or (isinstance(request, DescribeBuild) and not self.loaded)
+
+    def _exchange(
+        self, process: EngineProcess, request: Request[Any], on_event: Callable[[Any], object] | None
+    ) -> Outcome:
+        deadline, unsent = Deadline(None), True
+        while True:
+            try:
+                if unsent:
+                    process.connection.send(request)
+                    unsent = False
+                if deadline.seconds is not None and not process.connection.poll(deadline.seconds):
+                    raise RemoteError(deadline.message)
+                message = process.connection.recv()
+            except (EOFError, OSError):
+                raise self._death(process, request) from None
+            if isinstance(message, Outcome):
+                return message
+            if isinstance(message, Deadline):
+                deadline = message
+            elif on_event:
+                on_event(message)
+
+    def _death(self, process: EngineProcess, request: Request[Any]) -> OutriderError | CancelledError:
+        if self._cancelled and self._ends_by_kill(request):
+            return CancelledError()
+        words = process.last_words()
+        settings = request.settings if isinstance(request, Load) else self.loaded and self.loaded.settings
+        remotes = request.remotes if isinstance(request, DescribeBuild) else settings and settings.remotes
+        if remotes and "ggml-rpc" in words:
+            return RemoteError(
+                f"The connection to the remote device {' or '.join(remotes)} was lost. The models are not "
+                "at fault: start 'outrider share' there again, then reload."
+            )
+        return EngineCrashedError(f"The engine stopped unexpectedly. {words}")

@@ -1,0 +1,72 @@
+"""A model in the engine, with what is known of its speed."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from outrider.decoding.costs import CostCurve, calibrate
+from outrider.engine import cost_store
+from outrider.engine.events import Progress
+from outrider.runtime.devices import Backend
+from outrider.runtime.library import llama
+from outrider.runtime.model import LlamaModel, StopFlag
+from outrider.settings import MAIN_REWIND_SNAPSHOTS, LoadSettings, ModelSettings
+
+Role = Literal["main", "draft"]
+
+# (width, rows) passes, the most telling first, and the seconds that they may take on a first load.
+_FIRST_LESSON: dict[Role, tuple[list[tuple[int, int]], float]] = {
+    "main": ([(width, width) for width in (1, 4, 2, 8, 1, 3, 16, 5, 6, 12, 1, 7, 24, 32, 2, 4, 9, 20)], 2.2),
+    "draft": ([(width, 1) for width in (1, 1, 2, 4, 1, 8, 32, 3, 16, 1, 96)], 0.6),
+}
+
+
+class Resident:
+    def __init__(
+        self,
+        role: Role,
+        settings: ModelSettings,
+        shared: LoadSettings,
+        backends: Sequence[Backend],
+        stop_flag: StopFlag,
+        emit: Callable[[Progress], None],
+    ) -> None:
+        assert shared.context and shared.threads
+        shown = -1.0
+
+        def on_progress(fraction: float) -> None:
+            nonlocal shown
+            if fraction - shown >= 0.01:
+                shown = fraction
+                emit(Progress(f"Loading the {role} model", fraction))
+
+        on_progress(0.0)
+        self.model = model = LlamaModel(
+            settings,
+            shared.context,
+            shared.threads,
+            backends,
+            snapshots=MAIN_REWIND_SNAPSHOTS if role == "main" else 0,
+            stop_flag=stop_flag,
+            on_progress=on_progress,
+        )
+        try:
+            emit(Progress(f"Warming up the {role} model", 1.0))
+            # The first passes page the weights in and set kernels up, so they say nothing about speed.
+            for width in (2, 1):
+                model.decode([0] * width, width)
+            model.rewind(0)
+            layers = [(each.device_name, each.layers) for each in model.placements]
+            build = llama.__version__, llama.llama_print_system_info()
+            self._cost_file = cost_store.cost_file(settings, role, shared.threads, layers, build)
+            known = cost_store.recall(self._cost_file)
+            self.costs = known or CostCurve()
+            if not known:
+                calibrate(model, self.costs, *_FIRST_LESSON[role], time.perf_counter)
+                self.remember_costs()
+        except Exception:
+            model.close()
+            raise
+
+    def remember_costs(self) -> None:
+        cost_store.remember(self._cost_file, self.costs)

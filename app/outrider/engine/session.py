@@ -1,0 +1,170 @@
+"""The engine's state, and what each request does to it. Lives in the child process."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from outrider.chat.prompt import PromptBuilder
+from outrider.decoding.odds import Odds
+from outrider.engine import answering
+from outrider.engine.events import Answer, Build, Event, Loaded, Progress, Round
+from outrider.engine.requests import Call, CountPrompt, DescribeBuild, Generate, Load, Request, SwapDraft
+from outrider.engine.resident import Resident
+from outrider.engine.wire import Deadline
+from outrider.errors import CancelledError, InputError, OutriderError
+from outrider.fit.prepare import prepare_load
+from outrider.runtime import devices
+from outrider.runtime.library import llama
+from outrider.runtime.model import StopFlag
+from outrider.runtime.vocabulary import Vocabulary
+from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, check_address, check_speculation
+
+# llama.cpp's RPC has no time-outs of its own.
+CONNECT_SECONDS = 10.0
+_LOAD_SILENCE_SECONDS = 180.0
+_LEAST_SILENCE_SECONDS, _STALL_FACTOR = 10.0, 10
+
+
+@dataclass(slots=True)
+class Models:
+    settings: LoadSettings
+    main: Resident
+    vocabulary: Vocabulary
+    prompts: PromptBuilder
+    draft: Resident | None = None
+
+
+class Session:
+    def __init__(self, emit: Callable[[Any], None], stop_flag: StopFlag) -> None:
+        self.emit = emit
+        self._stop_flag = stop_flag
+        self._models: Models | None = None
+        self._backends: list[devices.Backend] = []
+        self._odds = Odds()
+
+    @property
+    def models(self) -> Models:
+        if self._models is None:
+            raise OutriderError("No model is loaded. Load one first.")
+        return self._models
+
+    @property
+    def loaded(self) -> Loaded | None:
+        if (models := self._models) is None:
+            return None
+        return Loaded(
+            models.settings,
+            models.main.model.placements,
+            models.draft.model.placements if models.draft else (),
+            models.vocabulary.template is not None,
+            models.prompts.can_switch_thinking,
+        )
+
+    def handle(self, request: Request[Any]) -> Any:
+        match request:
+            case DescribeBuild(remotes):
+                found = tuple(backend.device for backend in self._find_backends(remotes))
+                features = llama.llama_print_system_info().decode(errors="replace").strip()
+                return Build(llama.__version__, features, devices.has_rpc(), found)
+            case Load(settings):
+                self._load(settings)
+                return self.loaded
+            case SwapDraft(draft):
+                self._swap_draft(draft)
+                return self.loaded
+            case CountPrompt(prompt):
+                return answering.facts_of(
+                    self.models.prompts.build(prompt), self.models.main.model.context_size
+                )
+            case Generate():
+                return self.generate(request)
+            case Call(function, arguments):
+                return function(self, *arguments)
+        raise TypeError(f"unknown request {request!r}")
+
+    def generate(self, request: Generate) -> Answer:
+        models = self.models
+        check_speculation(request.speculation, models.draft is not None)
+        if request.max_tokens is not None and request.max_tokens < 1:
+            raise InputError(f"The token limit must be 1 or more, not {request.max_tokens}.")
+        residents = [models.main, models.draft] if models.draft else [models.main]
+        emit = self._watched(residents) if models.settings.remotes else self.emit
+        if request.isolated:
+            for resident in residents:
+                resident.model.rewind(0)
+        began = answering.clock()
+        prompt = models.prompts.build(request.prompt)
+        odds = Odds() if request.isolated else self._odds
+        answer = answering.answer(
+            request, prompt, began, models.main, models.draft, models.vocabulary, odds, emit
+        )
+        if request.speculation != "off":
+            for resident in residents:
+                resident.remember_costs()
+        return answer
+
+    def _load(self, asked: LoadSettings) -> None:
+        self._backends = self._find_backends(asked.remotes)
+        settings = prepare_load(asked, [backend.device for backend in self._backends])
+        self._expect_news_within(_LOAD_SILENCE_SECONDS, settings.remotes)
+        main = Resident("main", settings.main, settings, self._backends, self._stop_flag, self.emit)
+        draft = self._load_draft(settings)
+        vocabulary = Vocabulary(main.model.handle)
+        self._models = Models(
+            settings, main, vocabulary, PromptBuilder(vocabulary, main.model.context_size), draft
+        )
+
+    def _swap_draft(self, draft: ModelSettings | None) -> None:
+        models = self.models
+        self._expect_news_within(_LOAD_SILENCE_SECONDS, models.settings.remotes)
+        if models.draft:
+            models.draft.model.close()
+        models.draft, models.settings, self._odds = None, replace(models.settings, draft=None), Odds()
+        if draft:
+            # The devices are as they were before the main model took its share, which the plan counts itself.
+            planned = prepare_load(
+                replace(models.settings, draft=draft), [each.device for each in self._backends]
+            )
+            models.draft = self._load_draft(planned)
+            models.settings = replace(models.settings, draft=planned.draft)
+
+    def _load_draft(self, settings: LoadSettings) -> Resident | None:
+        if settings.draft is None:
+            return None
+        if self._stop_flag.value:
+            raise CancelledError
+        return Resident("draft", settings.draft, settings, self._backends, self._stop_flag, self.emit)
+
+    def _find_backends(self, remotes: Sequence[str]) -> list[devices.Backend]:
+        local = devices.local_backends()
+        remote = []
+        for address in dict.fromkeys(remotes):
+            check_address(address)
+            self.emit(Progress(f"Connecting to {address}", 0.0))
+            self.emit(Deadline(CONNECT_SECONDS, devices.unreachable(address)))
+            remote += devices.remote_backends(address)
+            self.emit(Deadline(None))
+        return remote + local
+
+    def _expect_news_within(self, seconds: float, remotes: Sequence[str]) -> None:
+        if remotes:
+            message = (
+                f"The remote device {' or '.join(remotes)} stopped answering ({seconds:.0f} s of silence). "
+                "The models are not at fault: check that machine and the network, then reload."
+            )
+            self.emit(Deadline(seconds, message))
+
+    def _watched(self, residents: Sequence[Resident]) -> Callable[[Event], None]:
+        """An `emit` that also tells the client how long the next pass may take before it counts as stalled."""
+
+        def expect(width: int) -> None:
+            expected = sum(each.costs.seconds(width, len(each.model.tokens)) for each in residents)
+            seconds = max(_LEAST_SILENCE_SECONDS, _STALL_FACTOR * expected)
+            self._expect_news_within(seconds, self.models.settings.remotes)
+
+        def emit(event: Event) -> None:
+            self.emit(event)
+            expect(2 * MAX_CHECK_ROWS if isinstance(event, Round) else residents[0].model.chunk_size)
+
+        expect(residents[0].model.chunk_size)
+        return emit

@@ -1,0 +1,78 @@
+"""llama.cpp itself: importing it, hearing its log, and the ggml functions that the bindings leave out."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from outrider.errors import OutriderError
+from outrider.runtime.gpu_libraries import preload
+
+try:
+    preload()
+    import llama_cpp
+    from llama_cpp._ctypes_extensions import load_shared_library
+except (ImportError, OSError, RuntimeError, AttributeError) as error:
+    raise OutriderError(
+        f"llama.cpp could not be loaded: {error}\nRun 'outrider doctor' for the command that mends it."
+    ) from error
+
+llama: Any = llama_cpp
+
+_WARNING, _ERROR = 3, 4
+_Structure = TypeVar("_Structure", bound=ctypes.Structure)
+
+
+class Log:
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.errors: list[str] = []
+
+
+_listeners: list[Log] = []
+
+
+def _on_log(level: int, data: bytes, _: object) -> None:
+    text = data.decode(errors="replace")
+    for log in _listeners:
+        log.text.append(text)
+        if level == _ERROR:
+            log.errors.append(text.strip())
+    if level in (_WARNING, _ERROR) and sys.stderr:
+        sys.stderr.write(text)  # the engine's stderr is what explains a crash
+
+
+# Replaces the bindings' own logger, which has a stale level map and decodes strictly.
+_log_callback = llama.llama_log_callback(_on_log)
+llama.llama_log_set(_log_callback, None)
+llama.llama_backend_init()
+
+
+@contextmanager
+def captured_log() -> Iterator[Log]:
+    _listeners.append(log := Log())
+    try:
+        yield log
+    finally:
+        _listeners.remove(log)
+
+
+def with_fields(structure: _Structure, **values: object) -> _Structure:
+    """Set fields, and fail on a name that ctypes would accept without a word."""
+    known = {field[0] for field in structure._fields_}
+    for name, value in values.items():
+        if name not in known:
+            raise AttributeError(f"{type(structure).__name__} has no field {name}")
+        setattr(structure, name, value)
+    return structure
+
+
+@cache
+def ggml_function(library: str, name: str, result: Any, *arguments: Any) -> Any:
+    """Raises FileNotFoundError when this build lacks the library."""
+    # Not llama_cpp._ggml: that ignores LLAMA_CPP_LIB_PATH, and could load a second ggml.
+    function = getattr(load_shared_library(library, llama.llama_cpp._base_path), name)
+    function.restype, function.argtypes = result, arguments
+    return function

@@ -1,0 +1,109 @@
+"""Turns settings into a llama.cpp model and context, and a failure into its cause."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable, Sequence
+from ctypes import c_char_p, c_float, c_void_p
+from typing import Any
+
+from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
+from outrider.runtime.devices import Backend
+from outrider.runtime.library import Log, ggml_function, llama, with_fields
+from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, ModelSettings
+
+_CACHE_TYPES = {"f16": llama.GGML_TYPE_F16, "q8_0": llama.GGML_TYPE_Q8_0, "q4_0": llama.GGML_TYPE_Q4_0}
+_EXPERT_TENSORS = rb"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
+_NO_ROOM = re.compile(r"out of memory|(failed|unable) to allocate|insufficient memory", re.IGNORECASE)
+_LEAST_CELLS = 256  # llama.cpp pads to this anyway, but would clamp the batch to the unpadded size
+
+
+class _TensorOverride(ctypes.Structure):
+    _fields_ = (("pattern", c_char_p), ("buffer_type", c_void_p))
+
+
+def chosen_backends(settings: ModelSettings, backends: Sequence[Backend]) -> list[Backend]:
+    """The devices that this model's layers are offloaded to, in order."""
+    if settings.gpu_layers == 0:
+        return []
+    by_id = {backend.device.id: backend for backend in backends}
+    if missing := [identity for identity in settings.devices if identity not in by_id]:
+        raise InputError(f"llama.cpp sees no device {missing[0]}. Choose another, or automatic placement.")
+    return [by_id[identity] for identity in settings.devices if by_id[identity].device.kind != "host"]
+
+
+def load_weights(
+    settings: ModelSettings,
+    offload: Sequence[Backend],
+    on_progress: Callable[[float], bool],
+    dry_run: bool,
+    log: Log,
+) -> Any:
+    cancelled = False
+
+    def progress(fraction: float, _: object) -> bool:
+        nonlocal cancelled
+        cancelled = cancelled or not on_progress(fraction)
+        return not cancelled
+
+    # An empty device list, unlike none, keeps a model wholly off the cards.
+    devices = (c_void_p * (len(offload) + 1))(*(backend.handle for backend in offload))
+    split = (c_float * llama.llama_max_devices())(*settings.split[: len(offload)])
+    overrides = (_TensorOverride * 2)()
+    if settings.experts_on_cpu:
+        overrides[0] = (
+            _EXPERT_TENSORS,
+            ggml_function("ggml-base", "ggml_backend_cpu_buffer_type", c_void_p)(),
+        )
+    layers = -1 if settings.gpu_layers is None else max(-1, min(settings.gpu_layers, 2**20))
+    parameters = with_fields(
+        llama.llama_model_default_params(),
+        devices=ctypes.cast(devices, c_void_p),
+        tensor_split=split,
+        tensor_buft_overrides=ctypes.cast(overrides, c_void_p) if settings.experts_on_cpu else None,
+        n_gpu_layers=layers if offload else 0,
+        progress_callback=llama.llama_progress_callback(progress),
+    )
+    if dry_run:
+        with_fields(parameters, no_alloc=True, load_mode=llama.LLAMA_LOAD_MODE_NONE)
+    model = llama.llama_model_load_from_file(os.fsencode(settings.path), parameters)
+    if not model:
+        raise CancelledError if cancelled else _failure(settings, log)
+    return model
+
+
+def open_context(
+    model: Any, settings: ModelSettings, size: int, threads: int, snapshots: int, log: Log
+) -> Any:
+    parameters = with_fields(
+        llama.llama_context_default_params(),
+        n_ctx=max(size, _LEAST_CELLS),
+        n_batch=BATCH_TOKENS,
+        n_ubatch=BATCH_TOKENS,
+        n_outputs_max=MAX_CHECK_ROWS,
+        n_rs_seq=snapshots,
+        n_threads=threads,
+        n_threads_batch=threads,
+        type_k=_CACHE_TYPES[settings.kv_type],
+        type_v=_CACHE_TYPES[settings.kv_type],
+        # On wherever the device has it. Forcing it would move attention to the processor where it has not.
+        flash_attn_type=llama.LLAMA_FLASH_ATTN_TYPE_AUTO,
+        swa_full=False,
+    )
+    context = llama.llama_init_from_model(model, parameters)
+    if not context:
+        raise _failure(settings, log)
+    return context
+
+
+def _failure(settings: ModelSettings, log: Log) -> OutriderError:
+    name = settings.path.name
+    said = "; ".join(list(dict.fromkeys(log.errors))[:3]) or "it gave no reason"
+    if _NO_ROOM.search(said):
+        return OutOfMemoryError(
+            f"There is not enough memory for {name}. Try a smaller context, a quantised cache or fewer "
+            f"layers on the card. llama.cpp said: {said}"
+        )
+    if settings.kv_type != "f16" and "cache" in said:
+        return InputError(f"{name} cannot use a {settings.kv_type} cache. Use f16. llama.cpp said: {said}")
+    return InputError(f"llama.cpp could not load {name}: {said}")

@@ -1,0 +1,154 @@
+"""A GGUF model in llama.cpp, behind the algorithm's model protocol."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from outrider.decoding.model import Logits
+from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
+from outrider.runtime.cache import RecurrentCache, cache_of
+from outrider.runtime.devices import Backend
+from outrider.runtime.library import captured_log, llama
+from outrider.runtime.load_log import placements
+from outrider.runtime.loading import chosen_backends, load_weights, open_context
+from outrider.settings import MAX_CHECK_ROWS, ModelSettings
+
+# A two-byte C string that is empty until the user presses Stop.
+StopFlag = ctypes.Array[ctypes.c_char]
+
+# Fixed, not timed, so that a prompt rounds the same way every time it is read.
+_CPU_CHUNK = 256
+# The next turn's template may rewrite the last few tokens of this prompt.
+_LASTING_CHECKPOINT_MARGIN = 8
+_ABORTED, _NO_MEMORY = 2, -2
+
+
+class LlamaModel:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        context_size: int,
+        threads: int,
+        backends: Sequence[Backend],
+        *,
+        snapshots: int = 0,
+        stop_flag: StopFlag | None = None,
+        on_progress: Callable[[float], None] = lambda _: None,
+        dry_run: bool = False,
+    ) -> None:
+        """`backends` ends with the processor. A dry run allocates nothing, and is only good for `log`."""
+        self.context_size = context_size
+        self.tokens: list[int] = []
+        self._name = settings.path.name
+        self._stop_flag = stop_flag or ctypes.create_string_buffer(2)
+        self._context: Any = None
+        offload = chosen_backends(settings, backends)
+
+        def progress(fraction: float) -> bool:
+            on_progress(fraction)
+            return not self._stop_flag.value
+
+        with captured_log() as log:
+            self.handle = load_weights(settings, offload, progress, dry_run, log)
+            try:
+                self._context = open_context(self.handle, settings, context_size, threads, snapshots, log)
+                if not llama.llama_get_memory(self._context) or llama.llama_model_has_encoder(self.handle):
+                    raise InputError(f"{self._name} is not a chat model: it does not write token by token.")
+            except OutriderError:
+                self.close()
+                raise
+        self.log = "".join(log.text)
+        self.placements = placements(self.log, [*offload, backends[-1]])
+
+        vocabulary = llama.llama_model_get_vocab(self.handle)
+        self.vocabulary_size: int = llama.llama_vocab_n_tokens(vocabulary)
+        count = ctypes.c_int32()
+        suppressed = llama.llama_vocab_get_suppress_tokens(vocabulary, ctypes.byref(count))
+        self._suppressed = [token for token in suppressed[: count.value] if 0 <= token < self.vocabulary_size]
+        self._cache = cache_of(self.handle, self._context)
+        self.free_rewind = self._cache.free_rewind
+        capacity = llama.llama_n_batch(self._context)
+        self.chunk_size: int = capacity if offload else min(capacity, _CPU_CHUNK)
+        self._batch = _Batch(capacity)
+        # llama.cpp asks after every graph node whether to stop. C's strlen answers that from the flag,
+        # where a Python callback would take the interpreter lock hundreds of times a pass.
+        strlen = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None).strlen
+        abort = ctypes.cast(strlen, llama.ggml_abort_callback)
+        llama.llama_set_abort_callback(self._context, abort, ctypes.addressof(self._stop_flag))
+
+    def decode(self, tokens: Sequence[int], rows: int) -> Logits:
+        if not 0 < rows <= min(len(tokens), MAX_CHECK_ROWS):
+            raise ValueError(f"{rows} rows of {len(tokens)} tokens")  # llama.cpp would abort
+        self._run(tokens, rows)
+        logits: Logits = np.ctypeslib.as_array(
+            llama.llama_get_logits(self._context), (rows, self.vocabulary_size)
+        )
+        if self._suppressed:
+            logits[:, self._suppressed] = -np.inf
+        return logits
+
+    def read(self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None) -> Logits:
+        starts = list(range(0, len(tokens), self.chunk_size))
+        lasting = len(tokens) - _LASTING_CHECKPOINT_MARGIN
+        if isinstance(self._cache, RecurrentCache) and lasting > 0 and on_progress:
+            starts = [*(start for start in starts if start < lasting), lasting]
+        for start, end in zip(starts, starts[1:], strict=False):
+            if on_progress:
+                on_progress(start / len(tokens))
+            self._run(tokens[start:end], 0)
+            llama.llama_synchronize(self._context)
+            if end == lasting:
+                self._cache.checkpoint(len(self.tokens), lasting=True)
+        if on_progress:
+            on_progress(starts[-1] / len(tokens))
+        row: Logits = self.decode(tokens[starts[-1] :], 1)[0]
+        return row
+
+    def checkpoint(self) -> None:
+        self._cache.checkpoint(len(self.tokens))
+
+    def rewind(self, length: int) -> None:
+        if length < len(self.tokens):
+            del self.tokens[self._cache.rewind(length) :]
+
+    def close(self) -> None:
+        if self._context:
+            llama.llama_free(self._context)
+        if self.handle:
+            llama.llama_model_free(self.handle)
+        self._context = self.handle = None
+
+    def _run(self, tokens: Sequence[int], rows: int) -> None:
+        if self._stop_flag.value:  # only the processor can stop in the middle of a pass
+            raise CancelledError
+        status = llama.llama_decode(self._context, self._batch.fill(tokens, len(self.tokens), rows))
+        if status == 0:
+            self.tokens.extend(tokens)
+            return
+        del self.tokens[self._cache.rewind(len(self.tokens), trusted=False) :]
+        if status == _ABORTED:
+            raise CancelledError
+        if status == _NO_MEMORY:
+            raise OutOfMemoryError(f"Memory ran out while running {self._name}. Try a smaller context.")
+        raise OutriderError(f"llama.cpp could not run {self._name} (llama_decode returned {status}).")
+
+
+class _Batch:
+    """A llama_batch over arrays of our own."""
+
+    def __init__(self, capacity: int) -> None:
+        self._tokens = (llama.llama_token * capacity)()
+        self._positions = (llama.llama_pos * capacity)()
+        self._wanted = (ctypes.c_int8 * capacity)()
+        # With no sequence ids, every token belongs to sequence 0.
+        self._batch = llama.llama_batch(token=self._tokens, pos=self._positions, logits=self._wanted)
+
+    def fill(self, tokens: Sequence[int], position: int, rows: int) -> Any:
+        count = self._batch.n_tokens = len(tokens)
+        self._tokens[:count] = tokens
+        self._positions[:count] = range(position, position + count)
+        self._wanted[:count] = [0] * (count - rows) + [1] * rows
+        return self._batch

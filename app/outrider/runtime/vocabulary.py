@@ -1,0 +1,54 @@
+"""Text to tokens and back."""
+
+import ctypes
+from typing import Any
+
+from outrider.runtime.library import llama
+
+_USER_DEFINED, _CONTROL = llama.LLAMA_TOKEN_ATTR_USER_DEFINED, llama.LLAMA_TOKEN_ATTR_CONTROL
+
+
+class Vocabulary:
+    def __init__(self, model: Any) -> None:
+        self._handle = handle = llama.llama_model_get_vocab(model)
+        self.size: int = llama.llama_vocab_n_tokens(handle)
+        self._pieces: dict[int, bytes] = {}
+        bos, eos = llama.llama_vocab_bos(handle), llama.llama_vocab_eos(handle)
+        self.bos_text, self.eos_text = self._text(bos), self._text(eos)
+        self.wanted_bos: int | None = bos if bos >= 0 and llama.llama_vocab_get_add_bos(handle) else None
+        template = llama.llama_model_chat_template(model, None)
+        self.template: str | None = template.decode(errors="replace") if template else None
+
+        special = {
+            token: kind
+            for token in range(self.size)
+            if (kind := llama.llama_vocab_get_attr(handle, token) & (_CONTROL | _USER_DEFINED))
+        }
+        self.end_tokens = frozenset(
+            token for token in (*special, eos) if token >= 0 and llama.llama_vocab_is_eog(handle, token)
+        )
+        self.control_texts = frozenset(self._text(token) for token in special if special[token] & _CONTROL)
+        self.added_texts = frozenset(self._text(token) for token in special) - self.control_texts
+
+    def tokenize(self, text: str, markers: bool) -> list[int]:
+        """With `markers`, the text of a control token becomes that token. Adds no BOS."""
+        data = text.encode(errors="replace")
+        room = len(data) + 16
+        while True:
+            tokens = (llama.llama_token * room)()
+            count = llama.llama_tokenize(self._handle, data, len(data), tokens, room, False, markers)
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def piece(self, token: int) -> bytes:
+        """May be part of a character. Control tokens show, because some mark thinking."""
+        if token not in self._pieces:
+            room = -llama.llama_token_to_piece(self._handle, token, None, 0, 0, True)
+            buffer = ctypes.create_string_buffer(room)
+            llama.llama_token_to_piece(self._handle, token, buffer, room, 0, True)
+            self._pieces[token] = buffer.raw
+        return self._pieces[token]
+
+    def _text(self, token: int) -> str:
+        return llama.llama_vocab_get_text(self._handle, token).decode(errors="replace") if token >= 0 else ""
