@@ -1,13 +1,10 @@
-"""Which builds of llama-cpp-python suit a machine, best first.
-
-The wheel tags, their platforms and their cards are those of the README and the release workflows in
-llama-cpp-python's source distribution. Check them again when its pinned version changes.
-"""
+"""Which builds of llama-cpp-python suit a machine, best first."""
 
 from dataclasses import dataclass
 
-from launcher.machine import Machine, Version
+from launcher.machine import Machine
 from launcher.shell import SetupError
+from outrider.hardware.cuda_wheels import wheels_for
 
 BACKENDS = ("cuda", "metal", "vulkan", "rocm", "cpu")
 
@@ -18,6 +15,7 @@ _BACKEND_FLAGS = {
     "vulkan": "-DGGML_VULKAN=ON",
     "rocm": "-DGGML_HIP=ON",
 }
+_MOST_CUDA_WHEELS_TRIED = 2  # each is a large download
 _NAMES = {"cuda": "CUDA", "metal": "Metal", "vulkan": "Vulkan", "rocm": "ROCm", "cpu": "CPU"}
 
 
@@ -31,42 +29,6 @@ class Build:
     def __str__(self) -> str:
         name = _NAMES[self.backend]
         return f"the prebuilt {name} wheel ({self.tag})" if self.tag else f"a {name} build from source"
-
-
-@dataclass(frozen=True)
-class _CudaWheel:
-    tag: str
-    driver: Version  # the oldest driver, by the CUDA version that it runs
-    runtime: str
-    cublas: str
-    oldest_card: Version = (6, 0)
-    newest_card: Version = (99, 0)  # cards after 9.0 compile the wheel's PTX on first use
-    on_windows: bool = True
-
-    def suits(self, machine: Machine) -> bool:
-        # A card that no wheel supports must not keep the others from being used.
-        cards = [card for card in machine.capabilities if card >= (6, 0)]
-        return (
-            bool(cards)
-            and (machine.driver_cuda or (0, 0)) >= self.driver
-            and self.oldest_card <= min(cards) <= max(cards) <= self.newest_card
-            and (self.on_windows or machine.system != "win32")
-        )
-
-    def build(self) -> Build:
-        suffix = f"-cu{self.driver[0]}" if self.driver < (13, 0) else ""
-        libraries = (f"nvidia-cuda-runtime{suffix}=={self.runtime}", f"nvidia-cublas{suffix}=={self.cublas}")
-        return Build("cuda", self.tag, requirements=libraries)
-
-
-_CUDA_WHEELS = (
-    _CudaWheel("cu130", (13, 0), "13.0.96", "13.1.0.3", oldest_card=(7, 5)),
-    _CudaWheel("cu125", (12, 8), "12.8.90", "12.8.4.1"),  # with the first cuBLAS that knows Blackwell
-    _CudaWheel("cu124", (12, 4), "12.4.127", "12.4.5.8", newest_card=(9, 0)),
-    _CudaWheel("cu121", (12, 1), "12.1.105", "12.1.3.1", newest_card=(9, 0), on_windows=False),
-    _CudaWheel("cu118", (11, 8), "11.8.89", "11.11.3.6", newest_card=(8, 9)),
-)
-_MOST_CUDA_WHEELS_TRIED = 2  # each is a large download
 
 
 def choose(machine: Machine, backend: str = "auto", from_source: bool = False) -> list[Build]:
@@ -96,7 +58,7 @@ def _is_apple_silicon(machine: Machine) -> bool:
 def _likely_backends(machine: Machine) -> list[str]:
     if _is_apple_silicon(machine):
         return ["metal"]
-    if machine.capabilities:
+    if machine.nvidia:
         return ["cuda", "vulkan"]  # NVIDIA's driver brings Vulkan, which also serves its older cards
     if "amd" in machine.vendors and "rocm" in machine.toolkits:
         return ["rocm", "vulkan"]
@@ -120,7 +82,8 @@ def _builds(machine: Machine, backend: str, from_source: bool) -> list[Build]:
 def _prebuilt(machine: Machine, backend: str) -> list[Build]:
     is_pc = machine.system in ("linux", "win32") and machine.architecture == "x86_64"
     if backend == "cuda" and is_pc:
-        return [wheel.build() for wheel in _CUDA_WHEELS if wheel.suits(machine)][:_MOST_CUDA_WHEELS_TRIED]
+        wheels = wheels_for(machine.nvidia, machine.system)[:_MOST_CUDA_WHEELS_TRIED]
+        return [Build(backend, wheel.tag, requirements=wheel.requirements) for wheel in wheels]
     if backend == "rocm" and is_pc:
         return [Build(backend, "hip-radeon" if machine.system == "win32" else "rocm72")]
     exists = {"cpu": True, "vulkan": is_pc, "metal": _is_apple_silicon(machine)}

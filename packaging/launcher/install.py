@@ -59,8 +59,9 @@ def _install(build: Build, requirement: str, environment: Environment) -> None:
 
 def cards_seen(environment: Environment) -> list[str]:
     say("Checking that llama.cpp loads.")
-    # Hiding the cards from one run must not settle the build for all later ones.
-    variables = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    # Variables that steer one run must not settle the build for all later ones.
+    passing = ("CUDA_VISIBLE_DEVICES", "LLAMA_CPP_LIB_PATH")
+    variables = {name: value for name, value in os.environ.items() if name not in passing}
     command = [str(environment.python), "-m", "outrider", "doctor", "--json"]
     doctor = subprocess.run(command, capture_output=True, errors="replace", env=variables)
     try:

@@ -1,7 +1,6 @@
 """What this machine has, as far as the choice of a llama.cpp build depends on it."""
 
 import contextlib
-import ctypes
 import os
 import platform
 import shutil
@@ -9,9 +8,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-Version = tuple[int, int]
+from outrider.hardware.cuda_wheels import Driver, find_driver
 
 _PCI_VENDORS = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
 _INTEL_INTEGRATED_SLOT = "0000:00:02.0"
@@ -23,25 +21,18 @@ class Machine:
     system: str  # as sys.platform
     architecture: str = "x86_64"  # or "arm64", or whatever else the system calls it
     can_compile: bool = False
-    driver_cuda: Version | None = None  # the newest CUDA that NVIDIA's driver runs
-    capabilities: tuple[Version, ...] = ()  # of each NVIDIA card
+    nvidia: Driver | None = None
     vendors: frozenset[str] = frozenset()  # of the cards, leaving out Intel's integrated graphics
     toolkits: frozenset[str] = frozenset()  # the back ends whose own compiler is installed
 
 
 def detect(can_install_compiler: bool) -> Machine:
-    try:
-        nvml = ctypes.CDLL("nvml.dll" if os.name == "nt" else "libnvidia-ml.so.1")
-        driver_cuda, capabilities = ask_nvidia(nvml)
-    except (OSError, AttributeError):  # no driver, or one too old to ask
-        driver_cuda, capabilities = None, ()
     compilers = {"cuda": "nvcc", "rocm": "hipcc", "vulkan": "glslc"}
     return Machine(
         system=sys.platform,
         architecture=architecture(),
         can_compile=can_install_compiler or has_compiler(),
-        driver_cuda=driver_cuda,
-        capabilities=capabilities,
+        nvidia=find_driver(),
         vendors=_windows_vendors() if os.name == "nt" else linux_vendors(Path("/sys/bus/pci/devices")),
         toolkits=frozenset(backend for backend, tool in compilers.items() if shutil.which(tool)),
     )
@@ -74,25 +65,6 @@ def has_compiler() -> bool:
         component = "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
         return bool(_output(str(finder), "-products", "*", "-requires", component, "-property", "instanceId"))
     return any(shutil.which(name) for name in (os.environ.get("CXX", "c++"), "g++", "clang++"))
-
-
-def ask_nvidia(nvml: Any) -> tuple[Version | None, tuple[Version, ...]]:
-    """Every NVML function returns 0 for success."""
-    if nvml.nvmlInit_v2():
-        return None, ()
-    version, count, major, minor = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int(), ctypes.c_int()
-    nvml.nvmlSystemGetCudaDriverVersion(ctypes.pointer(version))
-    nvml.nvmlDeviceGetCount_v2(ctypes.pointer(count))
-    capabilities = []
-    for index in range(count.value):
-        card = ctypes.c_void_p()
-        if not (
-            nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.pointer(card))
-            or nvml.nvmlDeviceGetCudaComputeCapability(card, ctypes.pointer(major), ctypes.pointer(minor))
-        ):
-            capabilities.append((major.value, minor.value))
-    nvml.nvmlShutdown()
-    return (version.value // 1000, version.value % 1000 // 10), tuple(capabilities)
 
 
 def linux_vendors(pci_devices: Path) -> frozenset[str]:

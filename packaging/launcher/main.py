@@ -4,13 +4,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
+from launcher import CHECKOUT
 from launcher.builds import BACKENDS
 from launcher.prepare import Setup, Wishes
 from launcher.shell import SetupError, say
-
-CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 def split_arguments(words: Sequence[str]) -> tuple[Wishes, list[str]]:

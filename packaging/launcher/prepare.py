@@ -102,7 +102,7 @@ class Setup:
     def _choose(self, record: _Record) -> list[builds.Build]:
         found = machine.detect(system.can_install())
         candidates = builds.choose(found, record.wanted_backend, record.wanted_source)
-        if "nvidia" in found.vendors and not found.capabilities:
+        if "nvidia" in found.vendors and not found.nvidia:
             say(
                 "There is an NVIDIA card, but no driver for it answers. Install one, then add: --backend auto"
             )

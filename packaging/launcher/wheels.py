@@ -12,9 +12,9 @@ from launcher import machine, system
 from launcher.builds import Build
 from launcher.environment import Environment
 from launcher.shell import say
+from outrider.hardware.cuda_wheels import MAKERS_INDEX
 
 PACKAGE = "llama-cpp-python"
-_MAKERS_INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
 
 
 def pinned_requirement(checkout: Path) -> str:
@@ -58,7 +58,7 @@ def obtain(requirement: str, build: Build, environment: Environment) -> Path:
 
 def _download(requirement: str, build: Build, environment: Environment, folder: str) -> None:
     say(f"Downloading llama.cpp: {build}.")
-    index = os.environ.get("OUTRIDER_WHEEL_INDEX", _MAKERS_INDEX).rstrip("/")
+    index = os.environ.get("OUTRIDER_WHEEL_INDEX", MAKERS_INDEX).rstrip("/")
     # With any other place to look, pip may take the source from there and quietly build it for the CPU.
     environment.pip(
         *("download", "--no-index", "--only-binary=:all:", "--no-deps", "--no-cache-dir", "--retries=2"),

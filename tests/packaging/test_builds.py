@@ -6,13 +6,14 @@ from launcher import machine, wheels
 from launcher.builds import choose, portable
 from launcher.machine import Machine
 from launcher.shell import SetupError
+from outrider.hardware.cuda_wheels import Driver, ask_driver
 
 MAXWELL, PASCAL, AMPERE, ADA, HOPPER, BLACKWELL = (5, 2), (6, 1), (8, 6), (8, 9), (9, 0), (12, 0)
 MAC = Machine("darwin", "arm64", can_compile=True)
 
 
 def nvidia(system, driver, *cards, **more):
-    return Machine(system, driver_cuda=driver, capabilities=cards, vendors={"nvidia"}, **more)
+    return Machine(system, nvidia=driver and Driver(driver, cards), vendors={"nvidia"}, **more)
 
 
 def names(builds):
@@ -115,8 +116,8 @@ def test_the_driver_is_asked_for_its_version_and_cards():
             *zip(both, cards[card.value - 1], strict=True)
         ),
     )
-    assert machine.ask_nvidia(nvml) == ((12, 4), (AMPERE, PASCAL))
-    assert machine.ask_nvidia(SimpleNamespace(nvmlInit_v2=lambda: 9)) == (None, ())
+    assert ask_driver(nvml) == Driver((12, 4), (AMPERE, PASCAL))
+    assert ask_driver(SimpleNamespace(nvmlInit_v2=lambda: 9)) is None
 
 
 def test_only_graphics_cards_count_and_not_intels_integrated_one(tmp_path):

@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _list(self, repository, revision):
         if repository not in self.hub.repositories:
-            return self._reply(401, {"X-Error-Message": "Invalid username or password."})
+            return self._reply(401, {"X-Error-Code": "RepoNotFound"})
         if revision not in (None, "main", COMMIT):
             return self._reply(404, {"X-Error-Code": "RevisionNotFound"})
         siblings = []

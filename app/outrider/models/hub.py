@@ -76,7 +76,7 @@ def list_models(pasted: str, tick: Tick) -> list[RemoteModel]:
             sets.setdefault(shard_paths(Path(name))[0], []).append(file)
     if not sets:
         raise InputError(
-            f"{link.repository} has no GGUF files. Look for a conversion of it, whose name usually ends in -GGUF."
+            f"{link.repository} has no GGUF files. Look for a conversion of it: those usually end in -GGUF."
         )
     models = [RemoteModel(tuple(files), _is_wanted(link.wanted, files)) for files in sets.values()]
     return sorted(models, key=lambda model: model.size)

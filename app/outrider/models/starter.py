@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 from outrider import paths
 from outrider.fit.units import GIB
+from outrider.hardware.machine import survey
 from outrider.models.progress import Report, silent
 
 MainFormat = Literal["F16", "Q4_K_M"]
@@ -67,9 +68,8 @@ def default_format() -> MainFormat:
 
 def memory_is_short() -> bool:
     """On the roomiest card, or in system memory where there is no card."""
-    from outrider.hardware.host import host_device
-
-    return max(device.free_bytes for device in [host_device()]) < _F16_PAIR_BYTES
+    *cards, host = survey().devices
+    return max(device.free_bytes for device in cards or [host]) < _F16_PAIR_BYTES
 
 
 def download_bytes(main_format: MainFormat) -> int:

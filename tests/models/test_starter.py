@@ -1,0 +1,66 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from outrider import paths
+from outrider.errors import CancelledError, OutriderError
+from outrider.fit.units import GIB
+from outrider.hardware.device import Device
+from outrider.hardware.machine import Machine
+from outrider.models import starter
+from outrider.models.info import inspect_model
+
+
+def stored_files():
+    return sorted(path.name for path in paths.home().rglob("*") if path.is_file() and path.name != ".lock")
+
+
+def test_the_pair_is_made_once_and_only_it_is_kept(starter_hub):
+    labels = []
+    pair = starter.ensure_starter("F16", lambda label, _: labels.append(label.split()[0]))
+
+    assert [inspect_model(path).quantisation for path in pair] == ["F16", "Q4_0"]
+    assert {"Converting", "Quantising"} < set(labels)
+    assert stored_files() == sorted(path.name for path in pair)
+    starter_hub.repositories.clear()
+    assert starter.ensure_starter() == pair
+    assert starter.download_bytes("Q4_K_M") == 0
+    assert inspect_model(starter.ensure_starter("Q4_K_M").main).quantisation == "Q4_K_M"
+    assert pair.main.exists()
+
+
+def test_a_cancelled_run_leaves_no_model_and_is_taken_up_without_downloading_again(starter_hub):
+    def cancel_while_quantising(label, fraction):
+        if label.startswith("Quantising"):
+            raise CancelledError
+
+    assert starter.download_bytes("F16") == starter.MAIN.download_bytes + starter.DRAFT.download_bytes
+    with pytest.raises(CancelledError):
+        starter.ensure_starter("Q4_K_M", cancel_while_quantising)
+    assert not list(paths.home().rglob("*.gguf*"))
+    assert starter.download_bytes("F16") == starter.MAIN.download_bytes
+
+    del starter_hub.repositories[starter.DRAFT.repository]
+    starter.DRAFT.path("Q4_0").with_suffix(".gguf.0123abcd.part").write_bytes(b"left by a killed run")
+    pair = starter.ensure_starter("Q4_K_M")
+    assert stored_files() == sorted(path.name for path in pair)
+    assert starter.default_format() == "Q4_K_M"
+
+
+def test_a_full_disk_is_refused_before_any_download(hub, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5 * GIB))
+    with pytest.raises(OutriderError, match=r"needs 7\.1 GiB of disk space .* 5\.0 GiB is free"):
+        starter.ensure_starter("F16")
+    assert not hub.ranges
+
+
+@pytest.mark.parametrize(
+    ("card_gib", "host_gib", "expected"),
+    [((), 16, "F16"), ((), 4, "Q4_K_M"), ((4,), 32, "Q4_K_M"), ((4, 12), 4, "F16")],
+)
+def test_the_small_main_model_is_picked_when_memory_is_short(monkeypatch, card_gib, host_gib, expected):
+    cards = [Device(str(size), "Card", "gpu", size * GIB, size * GIB) for size in card_gib]
+    host = Device("CPU", "System memory", "host", 64 * GIB, host_gib * GIB)
+    monkeypatch.setattr(starter, "survey", lambda: Machine((*cards, host)))
+    assert starter.default_format() == expected
