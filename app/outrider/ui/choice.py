@@ -18,7 +18,9 @@ class Choice:
 
     @property
     def settings(self) -> LoadSettings | None:
-        return self.main and LoadSettings(self.main, self.draft, self.context, self.threads, self.remotes)
+        if self.main is None:
+            return None
+        return LoadSettings(self.main, self.draft, self.context, self.threads, self.remotes)
 
     @classmethod
     def of(cls, settings: LoadSettings) -> Self:

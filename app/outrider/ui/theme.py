@@ -136,6 +136,13 @@ def tint(color: str, opacity: float) -> QColor:
     return tinted
 
 
+def reading_font() -> QFont:
+    """For messages: a little larger than the controls around them."""
+    font = QGuiApplication.font()
+    font.setPointSizeF(font.pointSizeF() + 1)
+    return font
+
+
 def code_font() -> QFont:
     font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
     font.setPointSizeF(QGuiApplication.font().pointSizeF())

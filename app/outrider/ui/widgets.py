@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QProgressBar,
     QPushButton,
+    QScrollArea,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -51,6 +52,15 @@ def _fill(box: Box, items: tuple[QWidget | QLayout | None, ...], spacing: int, m
         else:
             box.addWidget(item)
     return box
+
+
+def scrolling(widget: QWidget) -> QScrollArea:
+    """The widget, with a scroll bar when the window is too low for it."""
+    area = QScrollArea(widgetResizable=True)
+    area.setWidget(widget)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    return area
 
 
 def set_role(widget: QWidget, role: str) -> None:
@@ -122,6 +132,11 @@ class IconButton(QToolButton):
             self.clicked.connect(lambda: on_click())
         theme.follow(self._restyle)
 
+    def confirm(self) -> None:
+        """Show a tick for a moment."""
+        self.setIcon(icon("check", theme.colors().good))
+        QTimer.singleShot(1200, self, self._restyle)
+
     def _restyle(self) -> None:
         self.setIcon(icon(self._icon_name))
 
@@ -189,7 +204,8 @@ class ProgressRow(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.label = ElidedLabel(role="muted")
-        self.bar = QProgressBar(textVisible=False, minimumWidth=80)
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setMinimumWidth(80)
         self.cancel_button = Button("Cancel", self.cancelled.emit)
         box = row(self.label, self.bar, self.cancel_button, spacing=theme.M)
         box.setStretch(1, 1)
@@ -202,6 +218,13 @@ class ProgressRow(QWidget):
         self.bar.setAccessibleName(text)
         self.bar.setRange(0, 0 if fraction is None else 1000)
         self.bar.setValue(round(1000 * (fraction or 0)))
+        self.bar.show()
+        self.show()
+
+    def show_text(self, text: str) -> None:
+        """No bar: a moving one would take processor time from the model."""
+        self.label.setText(text)
+        self.bar.hide()
         self.show()
 
 
@@ -256,13 +279,14 @@ class Legend(QWidget):
 
     def __init__(self, entries: Mapping[str, str]) -> None:
         super().__init__()
+        self.labels = {series: Label(text, "small") for series, text in entries.items()}
         box = row(spacing=theme.XS)
-        for series, text in entries.items():
+        for series in entries:
             swatch = QFrame()
             swatch.setFixedSize(theme.S, theme.S)
             swatch.setProperty("series", series)
             box.addWidget(swatch)
-            box.addWidget(Label(text, "small"))
+            box.addWidget(self.labels[series])
             box.addSpacing(theme.XS)
         box.addStretch(1)
         self.setLayout(box)

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import psutil
+
 from outrider.engine.events import Loaded
 from outrider.engine.requests import Request
 from outrider.ui.jobs import Job
@@ -38,6 +40,13 @@ class EngineWorker:
         finally:
             job.interrupt = None
             job.post(partial(self._on_loaded, self.engine.loaded))
+
+    def has_died(self) -> bool:
+        pid = self.engine.pid
+        try:
+            return pid is not None and psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
 
     def close(self) -> None:
         """Cancel the jobs first: this waits for the one that is running."""

@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from outrider import paths
 from outrider.engine.events import Loaded
-from outrider.engine.requests import Load, Request, SwapDraft
+from outrider.engine.requests import Call, Load, Request, SwapDraft
 from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
 from outrider.settings import MAX_GUESSES, LoadSettings, Sampling, Speculation
 from outrider.ui import jobs
@@ -50,6 +50,9 @@ class Workspace(QObject):
         self._loads: list[Job] = []
         self._jobs: list[Job] = []
         self._worker = EngineWorker(self._set_loaded)
+        self._watch = QTimer(self, interval=1000)
+        self._watch.timeout.connect(self._check_idle_engine)
+        self._watch.start()
 
     @property
     def settings(self) -> LoadSettings | None:
@@ -177,8 +180,13 @@ class Workspace(QObject):
             job.cancel()
 
     def close(self) -> None:
+        self._watch.stop()
         jobs.abandon_all()
         self._worker.close()
+
+    def _check_idle_engine(self) -> None:
+        if self.loaded and not self.busy and self._worker.has_died():
+            self.submit(Call(id))  # any request will do: its failure says why
 
     def _perform(self, work: Callable[["Engine", Job], Result], job: Job) -> Result:
         had_models = self._worker.engine.loaded is not None

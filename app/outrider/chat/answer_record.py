@@ -1,0 +1,84 @@
+"""How an answer came about: its models, settings and rounds."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple, Self
+
+from outrider.decoding.records import Origin, Stop
+from outrider.settings import LoadSettings, Sampling, Speculation
+
+# One letter per origin keeps a long answer's rounds small, in memory and in the store.
+LETTERS = {Origin.MAIN: "m", Origin.DRAFT: "d", Origin.COPY: "c"}
+
+
+class Step(NamedTuple):
+    """A round as it is kept. It has a duration and no clock time, so a continued answer just adds more."""
+
+    lengths: list[int]  # characters of text for each token
+    guesses: str  # a letter for each guess that was checked
+    kept: int
+    seconds: float
+    draft_seconds: float
+    check_seconds: float
+    activity: str
+    read_prompt: bool
+
+    @property
+    def origins(self) -> str:
+        """A letter for each character. One that is split over tokens takes the last token's origin."""
+        letters = self.guesses[: self.kept] + LETTERS[Origin.MAIN]
+        return "".join(letter * length for letter, length in zip(letters, self.lengths, strict=False))
+
+
+@dataclass(slots=True)
+class Totals:
+    """Sums over the rounds, so that an answer's figures show without reading them. Times omit the prompt."""
+
+    tokens: int = 0
+    timed_tokens: int = 0
+    guessed: int = 0
+    kept: int = 0
+    seconds: float = 0
+    draft_seconds: float = 0
+    check_seconds: float = 0
+    first_token_seconds: float | None = None
+
+    def add(self, step: Step) -> None:
+        self.tokens += len(step.lengths)
+        self.guessed += len(step.guesses)
+        self.kept += step.kept
+        if self.first_token_seconds is None:
+            self.first_token_seconds = step.seconds
+        if not step.read_prompt:
+            self.timed_tokens += len(step.lengths)
+            self.seconds += step.seconds
+            self.draft_seconds += step.draft_seconds
+            self.check_seconds += step.check_seconds
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        return self.timed_tokens / self.seconds if self.timed_tokens and self.seconds else None
+
+
+@dataclass(slots=True)
+class AnswerRecord:
+    models: LoadSettings
+    sampling: Sampling  # with the seed
+    speculation: Speculation
+    stop: Stop | None = None  # None until the answer ends, and for good if it was cut off
+    opens_thinking: bool = False
+    dropped_messages: int = 0
+    context_used: int = 0
+    plain_speed: float | None = None  # an estimate of tokens per second with speculation off
+    totals: Totals = field(default_factory=Totals)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"models": self.models.to_json()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        parts: dict[str, Any] = {
+            "models": LoadSettings.from_json(data["models"]),
+            "sampling": Sampling(**data["sampling"]),
+            "totals": Totals(**data["totals"]),
+        }
+        return cls(**(data | parts))

@@ -1,0 +1,53 @@
+"""A chat as Markdown or JSON."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from outrider.chat.conversation import UNTITLED, Chat, Turn
+from outrider.chat.thinking import split_thinking
+
+JSON_VERSION = 1
+
+
+def to_json(chat: Chat) -> dict[str, Any]:
+    system = [{"role": "system", "content": chat.system}] if chat.system.strip() else []
+    return {
+        "version": JSON_VERSION,
+        "title": chat.title or UNTITLED,
+        "updated": datetime.fromtimestamp(chat.updated, UTC).isoformat(timespec="seconds"),
+        "messages": system + [_message(turn) for turn in chat.turns],
+        "unsent": chat.unsent,
+    }
+
+
+def to_markdown(chat: Chat) -> str:
+    blocks = [f"# {chat.title or UNTITLED}"]
+    if chat.system.strip():
+        blocks += ["## System", chat.system]
+    for turn in chat.turns:
+        blocks += ["## You", turn.content] if turn.role == "user" else _answer_blocks(turn)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _message(turn: Turn) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": turn.role, "content": turn.content}
+    if record := turn.record:
+        message |= {
+            "main": record.models.main.path.name,
+            "draft": record.models.draft and record.models.draft.path.name,
+            "seed": record.sampling.seed,
+            "stop": record.stop or "interrupted",
+            "tokens_per_second": record.totals.tokens_per_second,
+        }
+    return message
+
+
+def _answer_blocks(turn: Turn) -> list[str]:
+    record = turn.record
+    parts = split_thinking(turn.text, bool(record and record.opens_thinking))
+    return [
+        f"## {record.models.main.path.stem if record else 'Assistant'}",
+        "\n".join(f"> {line}".rstrip() for line in turn.text[parts.thinking].strip().splitlines()),
+        turn.text[parts.reply].strip("\n"),
+        "*This answer was interrupted.*" if record and record.stop is None else "",
+    ]

@@ -1,0 +1,41 @@
+"""`outrider` with no command: open the window."""
+
+import argparse
+import os
+import sys
+
+from outrider.cli import options
+from outrider.errors import InputError, OutriderError
+from outrider.models.header import read_header
+
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+_WITHOUT_WINDOW = "'outrider run' and the other commands need no window: see 'outrider --help'."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    if sys.platform not in ("win32", "darwin") and not any(map(os.environ.get, _DISPLAY_VARIABLES)):
+        raise OutriderError(
+            f"There is no display to open the window on (DISPLAY is not set). {_WITHOUT_WINDOW}"
+        )
+    settings = options.load_settings(arguments)
+    if settings:
+        for model in filter(None, (settings.main, settings.draft)):
+            read_header(model.path)  # a mistyped name must not replace the remembered pair
+    elif arguments.remote or arguments.kv_type != "f16" or _any_number_given(arguments):
+        raise InputError("Model options need a model: add --main FILE or --starter.")
+    try:
+        from outrider.ui import app
+    except ImportError as error:
+        raise OutriderError(
+            f"The window cannot start, because Qt did not load: {error}. {_WITHOUT_WINDOW}"
+        ) from error
+    app.run(settings, f"The window cannot open on this display. {_WITHOUT_WINDOW}")
+
+
+def _any_number_given(arguments: argparse.Namespace) -> bool:
+    numbers = (arguments.ctx, arguments.threads, arguments.gpu_layers, arguments.draft_gpu_layers)
+    return any(number is not None for number in numbers)

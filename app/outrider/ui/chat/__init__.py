@@ -1,0 +1,1 @@
+"""The Chat page and the list of chats."""

@@ -1,0 +1,170 @@
+"""The open chat, and keeping every chat in the store."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from outrider.chat.answer_record import Step
+from outrider.chat.conversation import Attachment, Chat, Turn
+from outrider.chat.database import StoreError
+from outrider.chat.store import ChatSummary, Store, default_path
+from outrider.ui.preferences import Preferences
+
+Result = TypeVar("Result")
+
+_SAVE_MS = 500
+_RETRY_MS = 2000
+
+
+class Chats(QObject):
+    """A chat that the store refuses stays in memory and on screen, and is offered to it again and again."""
+
+    opened = Signal()
+    turns_changed = Signal()  # of the open chat
+    list_changed = Signal()
+    trouble_changed = Signal()
+
+    def __init__(self, preferences: Preferences) -> None:
+        super().__init__()
+        self._preferences = preferences
+        self.trouble = ""
+        self._lasting_trouble = ""
+        self.held: Chat | None = None  # being answered, so the store's copy is behind
+        self._unsaved: dict[str, Chat] = {}
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._save_due)
+        self._store = Store(default_path(), self._report_damage)
+        try:
+            self._store.load("")
+        except StoreError as error:
+            self._store = Store(None, self._report_damage)
+            self.trouble = self._lasting_trouble = f"{error} Chats in this window will not be kept."
+        self.current = Chat()
+        self.current = self.find(preferences.get("open_chat", "")) or self.current
+
+    @property
+    def has_unsaved(self) -> bool:
+        return any(chat.changed or chat.unsent for chat in self._unsaved.values())
+
+    def summaries(self, search: str = "") -> list[ChatSummary]:
+        stored = self._try(lambda: self._store.summaries(search)) or []
+        known = {each.id for each in stored}
+        waiting = [
+            chat for chat in self._unsaved.values() if chat.id not in known and chat.turns and not search
+        ]
+        return [*(ChatSummary(chat.id, chat.title, chat.updated) for chat in waiting), *stored]
+
+    def find(self, chat_id: str) -> Chat | None:
+        for chat in (self.current, self.held, self._unsaved.get(chat_id)):
+            if chat and chat.id == chat_id:
+                return chat
+        return self._try(lambda: self._store.load(chat_id))
+
+    def steps(self, turn: Turn) -> list[Step]:
+        return self._try(lambda: self._store.steps(turn)) or []
+
+    def open(self, chat_id: str) -> None:
+        if chat_id != self.current.id:
+            self._show(self.find(chat_id) or self.current)
+
+    def new(self) -> None:
+        self._show(self.current if self.current.is_blank else self._blank())
+
+    def rename(self, chat_id: str, title: str) -> None:
+        title = " ".join(title.split())
+        if title and (chat := self.find(chat_id)):
+            chat.title = title
+            self._try(lambda: self._store.rename(chat_id, title))
+            self.list_changed.emit()
+
+    def delete(self, chat_id: str) -> None:
+        self.save_now()
+        self._unsaved.pop(chat_id, None)
+        self._try(lambda: self._store.set_deleted(chat_id, True))
+        if chat_id == self.current.id:
+            self._show(self._blank())
+        self.list_changed.emit()
+
+    def undelete(self, chat_id: str) -> None:
+        self._try(lambda: self._store.set_deleted(chat_id, False))
+        self.open(chat_id)
+
+    def set_unsent(self, text: str, attachments: tuple[Attachment, ...]) -> None:
+        if (text, attachments) != (self.current.unsent, self.current.unsent_attachments):
+            self.current.unsent, self.current.unsent_attachments = text, attachments
+            self.save_soon(self.current)
+
+    def set_system(self, text: str) -> None:
+        if text != self.current.system:
+            self.current.system = text
+            self.save_soon(self.current)
+
+    def show_version(self, turn: Turn, version: Turn) -> None:
+        self.current.show_version(turn, version)
+        self.save_soon(self.current)
+        self.turns_changed.emit()
+
+    def save_soon(self, chat: Chat) -> None:
+        self._unsaved[chat.id] = chat
+        if not self._timer.isActive():
+            self._timer.start(_SAVE_MS)
+
+    def save_now(self, chat: Chat | None = None, *, flush: bool = True) -> None:
+        if chat:
+            self._unsaved[chat.id] = chat
+        if not self._unsaved:
+            return
+        relist = flush or any(not each.turns for each in self._unsaved.values())
+        try:
+            for each in list(self._unsaved.values()):
+                self._store.save(each, flush=flush)
+                del self._unsaved[each.id]
+        except StoreError as error:
+            self._set_trouble(
+                f"{error} Your text is still on screen, and is saved as soon as that is put right."
+            )
+            self._timer.start(_RETRY_MS)
+        else:
+            self._set_trouble(self._lasting_trouble)
+            self._preferences.set("open_chat", self.current.id)
+        if relist:
+            self.list_changed.emit()
+
+    def close(self) -> None:
+        self.save_now()
+        self._timer.stop()
+        with suppress(StoreError):
+            self._store.erase_deleted()
+        self._store.close()
+
+    def _blank(self) -> Chat:
+        """A new chat begins with the system prompt of the one before."""
+        return Chat(system=self.current.system)
+
+    def _show(self, chat: Chat) -> None:
+        self.save_now()
+        self.current = chat
+        self._preferences.set("open_chat", chat.id)
+        self.opened.emit()
+        self.list_changed.emit()
+
+    def _save_due(self) -> None:
+        self.save_now(flush=False)
+
+    def _try(self, action: Callable[[], Result]) -> Result | None:
+        try:
+            return action()
+        except StoreError as error:
+            self._set_trouble(self.trouble or str(error))
+            return None
+
+    def _report_damage(self, text: str) -> None:
+        self._lasting_trouble = text
+        self._set_trouble(text)
+
+    def _set_trouble(self, text: str) -> None:
+        if text != self.trouble:
+            self.trouble = text
+            self.trouble_changed.emit()

@@ -1,0 +1,137 @@
+"""The message box with its attachments, switches, context meter and Send."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QProgressBar, QWidget
+
+from outrider.chat.conversation import Attachment
+from outrider.errors import InputError
+from outrider.text_files import read_text
+from outrider.ui import theme
+from outrider.ui.chat.message_box import MessageBox
+from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, Label, column, row, set_tooltip
+
+_MOST_LISTED = 4
+
+
+class Composer(QWidget):
+    changed = Signal()  # the text or the attachments
+    attached = Signal()
+    send_requested = Signal()
+    stop_requested = Signal()
+    refused = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.attachments: tuple[Attachment, ...] = ()
+        self._busy = self._loading = False
+        self._files = column(spacing=0)
+        self.box = MessageBox("Message")
+        self.box.setPlaceholderText("Write a message. Enter sends, Shift+Enter adds a line.")
+        self.box.textChanged.connect(self._on_change)
+        self.box.submitted.connect(self._send)
+        self.box.escaped.connect(self.stop_requested)
+        self.box.files_given.connect(self.attach)
+        self.attach_button = IconButton("attach", "Attach text files", self.choose_files)
+        self.tint = QCheckBox("Show guesses")
+        set_tooltip(self.tint, "Tint each token by who proposed it")
+        self.thinking = QCheckBox("Thinking")
+        set_tooltip(self.thinking, "Let the model reason before it answers")
+        self.meter = QProgressBar(textVisible=False)
+        self.meter.setFixedWidth(2 * theme.XL)
+        self.meter.setAccessibleName("Context used")
+        self.meter_text = Label(
+            role="small", tip="Tokens in this conversation, out of the most the model can see"
+        )
+        self.send_button = Button("Send", self._press, "primary")
+        self.send_button.setMinimumWidth(3 * theme.XL)
+        tools = (
+            self.attach_button,
+            self.tint,
+            self.thinking,
+            STRETCH,
+            self.meter,
+            self.meter_text,
+            self.send_button,
+        )
+        self.setLayout(column(self._files, self.box, row(*tools)))
+        self.setFocusProxy(self.box)
+        self._show_button()
+
+    def show_unsent(self, text: str, attachments: tuple[Attachment, ...]) -> None:
+        self._loading = True
+        if text != self.box.text():
+            self.box.setPlainText(text)
+            self.box.moveCursor(self.box.textCursor().MoveOperation.End)
+        self._set_attachments(attachments)
+        self._loading = False
+
+    def set_busy(self, busy: bool) -> None:
+        self._busy = busy
+        self._show_button()
+
+    def show_context(self, used: int, context: int | None) -> None:
+        for widget in (self.meter, self.meter_text):
+            widget.setVisible(context is not None)
+        if context:
+            self.meter.setRange(0, context)
+            self.meter.setValue(min(used, context))
+            self.meter_text.setText(f"{used:,} / {context:,} tokens")
+
+    def choose_files(self) -> None:
+        names, _ = QFileDialog.getOpenFileNames(self, "Attach text files")
+        self.attach([Path(name) for name in names])
+
+    def attach(self, paths: list[Path]) -> None:
+        added, problems = [], []
+        for path in paths:
+            try:
+                added.append(Attachment(path.name, read_text(path)))
+            except InputError as error:
+                is_model = path.suffix.lower() == ".gguf"
+                problems.append(
+                    f"{path.name} is a model: drop it on Main or Draft." if is_model else str(error)
+                )
+        if added:
+            self._set_attachments(tuple(dict.fromkeys([*self.attachments, *added])))
+            self.attached.emit()
+        if problems:
+            self.refused.emit("\n".join(problems[:_MOST_LISTED]))
+
+    def _set_attachments(self, attachments: tuple[Attachment, ...]) -> None:
+        self.attachments = attachments
+        while (item := self._files.takeAt(0)) and (old := item.widget()):
+            old.hide()
+            old.deleteLater()
+        groups = [(each,) for each in attachments] if len(attachments) <= _MOST_LISTED else [attachments]
+        for group in groups:
+            names = ", ".join(each.name for each in group)
+            lines = sum(len(each.text.splitlines()) for each in group)
+            chip = QWidget()
+            remove = IconButton("close", f"Remove {names}", partial(self._detach, group))
+            chip.setLayout(row(remove, ElidedLabel(f"{names} ({lines:,} lines)", "muted"), spacing=theme.XS))
+            self._files.addWidget(chip)
+        self._on_change()
+
+    def _detach(self, group: tuple[Attachment, ...]) -> None:
+        self.box.setFocus()
+        self._set_attachments(tuple(each for each in self.attachments if each not in group))
+
+    def _on_change(self) -> None:
+        self._show_button()
+        if not self._loading:
+            self.changed.emit()
+
+    def _show_button(self) -> None:
+        self.send_button.setText("Stop" if self._busy else "Send")
+        self.send_button.setEnabled(self._busy or bool(self.attachments or self.box.text().strip()))
+
+    def _send(self) -> None:
+        if not self._busy and self.send_button.isEnabled():
+            self.send_requested.emit()
+
+    def _press(self) -> None:
+        self.box.setFocus()
+        (self.stop_requested if self._busy else self.send_requested).emit()

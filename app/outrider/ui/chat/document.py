@@ -1,0 +1,174 @@
+"""Writes parsed lines into a text document, touching only those that changed."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QTextBlockFormat,
+    QTextCharFormat,
+    QTextCursor,
+    QTextDocument,
+    QTextFrameFormat,
+    QTextLength,
+    QTextTableCellFormat,
+    QTextTableFormat,
+)
+
+from outrider.chat.answer_record import LETTERS
+from outrider.chat.markdown import Line, Span
+from outrider.decoding.records import Origin
+from outrider.ui import theme
+
+INDENT = theme.XL
+CODE_PADDING = theme.M
+_HEADING_SCALES = {1: 1.45, 2: 1.25, 3: 1.1}
+_SERIES = {letter: origin.value for origin, letter in LETTERS.items()}
+_RUN = re.compile("|".join(f"{letter}+" for letter in LETTERS.values()))
+_ALIGNMENTS = {"right": Qt.AlignmentFlag.AlignRight, "center": Qt.AlignmentFlag.AlignHCenter}
+
+
+class DocumentWriter:
+    """Code is ordinary blocks and not a frame, because Qt lays out a frame whole at every change."""
+
+    def __init__(self, document: QTextDocument, muted: bool) -> None:
+        self._document = document
+        self._muted = muted
+        self._formats: dict[tuple[object, ...], QTextCharFormat] = {}
+        self._origins = ""
+        self.ends: list[int] = []  # each line's end in the document
+        document.clear()
+
+    def write(self, lines: Sequence[Line], same: int, origins: str) -> None:
+        """Redo the lines after the first `same`. `origins` has a letter for each source character to tint."""
+        self._origins = origins
+        if same and lines[same - 1].kind == "table" and same < max(len(lines), len(self.ends)):
+            same -= 1  # the block after a table belongs to both
+        del self.ends[same:]
+        cursor = QTextCursor(self._document)
+        cursor.beginEditBlock()
+        cursor.setPosition(self.ends[-1] if same else 0)
+        cursor.movePosition(QTextCursor.MoveOperation.End, QTextCursor.MoveMode.KeepAnchor)
+        cursor.removeSelectedText()
+        for index in range(same, len(lines)):
+            self._write_line(cursor, lines[index], lines[index - 1] if index else None)
+            self.ends.append(cursor.position())
+        cursor.endEditBlock()
+
+    def _write_line(self, cursor: QTextCursor, line: Line, previous: Line | None) -> None:
+        block = _block_format(line, previous)
+        plain = self._format(line, (), "", "")
+        if previous is None or previous.kind == "table":
+            cursor.setBlockFormat(block)
+            cursor.setBlockCharFormat(plain)
+        elif line.kind != "table":
+            cursor.insertBlock(block, plain)
+        if line.kind == "table":
+            self._write_table(cursor, line)
+        elif line.kind == "fence":
+            cursor.insertText(line.marker[:30], self._format(line, ("comment",), "", ""))
+        elif line.marker:
+            cursor.insertText(f"{line.marker}\t", plain)
+        self._write_spans(cursor, line, line.spans)
+
+    def _write_spans(self, cursor: QTextCursor, line: Line, spans: Iterable[Span], *extra: str) -> None:
+        for text, start, styles, link in spans:
+            letters = self._origins[start : start + len(text)]
+            for run in _RUN.finditer(letters):
+                style = self._format(line, styles + extra, link, run[0][0])
+                cursor.insertText(text[run.start() : run.end()], style)
+            if len(letters) < len(text):
+                cursor.insertText(text[len(letters) :], self._format(line, styles + extra, link, ""))
+
+    def _write_table(self, cursor: QTextCursor, line: Line) -> None:
+        colors = theme.colors()
+        style = QTextTableFormat()
+        style.setBorderCollapse(True)
+        style.setCellPadding(theme.XS + 2)
+        style.setTopMargin(theme.S)
+        style.setLeftMargin(line.indent * INDENT)
+        cell_style = QTextTableCellFormat()
+        cell_style.setBorder(1)
+        cell_style.setBorderStyle(QTextFrameFormat.BorderStyle.BorderStyle_Solid)
+        cell_style.setBorderBrush(QColor(colors.border))
+        table = cursor.insertTable(len(line.rows), len(line.alignments), style)
+        for row, cells in enumerate(line.rows):
+            cell_style.setBackground(QColor(colors.surface if row else colors.window))
+            for column, (spans, alignment) in enumerate(zip(cells, line.alignments, strict=False)):
+                cell = table.cellAt(row, column)
+                cell.setFormat(cell_style)
+                inside = cell.firstCursorPosition()
+                block = QTextBlockFormat()
+                block.setAlignment(_ALIGNMENTS.get(alignment, Qt.AlignmentFlag.AlignLeft))
+                inside.setBlockFormat(block)
+                self._write_spans(inside, line, spans, *(() if row else ("strong",)))
+        cursor.movePosition(QTextCursor.MoveOperation.End)
+        cursor.setBlockFormat(QTextBlockFormat())
+
+    def _format(self, line: Line, styles: tuple[str, ...], link: str, letter: str) -> QTextCharFormat:
+        key = (line.kind, line.level, line.quoted, styles, link, letter)
+        if key not in self._formats:
+            self._formats[key] = self._make_format(line, styles, link, letter)
+        return self._formats[key]
+
+    def _make_format(self, line: Line, styles: tuple[str, ...], link: str, letter: str) -> QTextCharFormat:
+        colors = theme.colors()
+        inks = {
+            "keyword": colors.accent,
+            "string": colors.good,
+            "number": colors.danger,
+            "name": colors.warning,
+            "comment": colors.muted,
+        }
+        ink = colors.muted if self._muted or line.quoted else colors.text
+        style = QTextCharFormat()
+        if line.kind == "code" or "code" in styles:
+            style.setFontFamilies(theme.code_font().families())
+            style.setFontFixedPitch(True)
+        if "code" in styles:
+            style.setBackground(QColor(colors.raised))
+        if line.level:
+            style.setFontPointSize(
+                self._document.defaultFont().pointSizeF() * _HEADING_SCALES.get(line.level, 1)
+            )
+        if line.level or "strong" in styles:
+            style.setFontWeight(QFont.Weight.Bold)
+        style.setFontItalic("em" in styles)
+        style.setFontStrikeOut("s" in styles)
+        if link:
+            ink = colors.accent
+            style.setAnchor(True)
+            style.setAnchorHref(link)
+            style.setToolTip(link)  # percent-encoded by the parser, so it cannot pass for HTML
+            style.setFontUnderline(True)
+        if letter:
+            strength = 0.14 if letter == LETTERS[Origin.MAIN] else 0.3
+            style.setBackground(theme.tint(getattr(colors, _SERIES[letter]), strength))
+        style.setForeground(QColor(next((inks[each] for each in styles if each in inks), ink)))
+        return style
+
+
+def _block_format(line: Line, previous: Line | None) -> QTextBlockFormat:
+    block = QTextBlockFormat()
+    left, top = line.indent * INDENT, 0
+    if previous and line.gap:
+        in_list = line.kind == "text" and line.marker and previous.indent
+        top = theme.XS if in_list else theme.L if line.level else theme.S + 2
+        top += CODE_PADDING if previous.kind == "code" else 0
+    if line.kind in ("fence", "code"):
+        left += CODE_PADDING
+        block.setRightMargin(CODE_PADDING)
+    if line.kind == "fence":
+        top += theme.S
+        block.setBottomMargin(theme.M)
+    elif line.kind == "rule":
+        width = QTextLength(QTextLength.Type.PercentageLength, 100)
+        block.setProperty(QTextBlockFormat.Property.BlockTrailingHorizontalRulerWidth, width)
+    elif line.marker:
+        block.setTextIndent(-INDENT)
+    block.setLeftMargin(left)
+    block.setTopMargin(top)
+    block.setLineHeight(3, QTextBlockFormat.LineHeightTypes.LineDistanceHeight.value)
+    return block

@@ -1,0 +1,249 @@
+"""The Chat page: the transcript and the composer, beside the selected answer's charts."""
+
+from functools import partial
+
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QFrame, QSplitter, QStackedWidget
+
+from outrider.chat.conversation import Chat, Turn
+from outrider.chat.message import Message
+from outrider.engine.events import Progress, PromptFacts
+from outrider.engine.requests import CountPrompt
+from outrider.errors import OutriderError
+from outrider.hardware.device import HOST_ID
+from outrider.ui import theme
+from outrider.ui.chat.answering import Answering
+from outrider.ui.chat.chats import Chats
+from outrider.ui.chat.composer import Composer
+from outrider.ui.chat.message_box import local_files
+from outrider.ui.chat.pace import Throttle
+from outrider.ui.chat.settings_panel import TemplatePicker
+from outrider.ui.chat.side_panel import SidePanel
+from outrider.ui.chat.transcript import Transcript
+from outrider.ui.chat.turn_view import AnswerView, TurnState
+from outrider.ui.chat.welcome import Welcome
+from outrider.ui.widgets import Legend, Notice, ProgressRow, column
+from outrider.ui.workspace import Workspace
+
+# Seconds between repaints of the text and of the charts. On a processor, painting takes the model's cores.
+_PACE_ON_CPU = (0.15, 0.75)
+_PACE_ON_GPU = (0.04, 0.25)
+_NO_TEMPLATE = (
+    "This model has no chat template, so ChatML stands in. If its answers look wrong, pick another."
+)
+
+
+class ChatPage(QSplitter):
+    def __init__(self, workspace: Workspace, chats: Chats, answering: Answering) -> None:
+        super().__init__(childrenCollapsible=False, handleWidth=1)
+        self._workspace, self._chats, self._answering = workspace, chats, answering
+        self._selected: Turn | None = None
+        self._dropped: set[Turn] = set()
+        self._text_pace = Throttle(self, self._draw_text)
+        self._chart_pace = Throttle(self, self._draw_figures)
+        self.welcome = Welcome(workspace)
+        self.transcript = Transcript(chats.steps)
+        self.template_notice = Notice()
+        self.template_picker = TemplatePicker(answering)
+        self.template_notice.box.insertWidget(1, self.template_picker)
+        self.notice = Notice()
+        self.progress = ProgressRow()
+        self.progress.cancel_button.hide()  # Stop is just below
+        self.legend = Legend(
+            {"draft": "Guessed by the draft", "copy": "Copied", "main": "The main model's own"}
+        )
+        self.composer = Composer()
+        self.side = SidePanel(workspace, chats, answering)
+        self._lay_out()
+        self._connect_composer()
+        self._connect_turns()
+        chats.opened.connect(self._open)
+        chats.turns_changed.connect(self._show_turns)
+        workspace.loaded_changed.connect(self._show_model)
+        self._open()
+        self._show_model()
+
+    def send(self) -> None:
+        self.notice.hide()
+        if self._workspace.settings:
+            self._answering.send(self.composer.box.text(), self.composer.attachments)
+        else:
+            self.notice.show_message("Choose a main model first, or get the starter pair.", "info")
+
+    def regenerate_last(self) -> None:
+        turns = self._chats.current.turns
+        if turns and turns[-1].role == "assistant":
+            self._answering.regenerate(turns[-1])
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(bool(local_files(event.mimeData())))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.composer.attach(local_files(event.mimeData()))
+        event.accept()
+
+    def _lay_out(self) -> None:
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.welcome)
+        self._stack.addWidget(self.transcript)
+        below = column(self.template_notice, self.notice, self.progress, self.legend, self.composer)
+        below.setContentsMargins(theme.L, theme.S, theme.L, theme.M)
+        box = column(self._stack, below, spacing=0)
+        box.setStretch(0, 1)
+        middle = QFrame()
+        middle.setProperty("role", "page")
+        middle.setLayout(box)
+        self.addWidget(middle)
+        self.addWidget(self.side)
+        self.setStretchFactor(0, 1)
+        self.setSizes([770, 310])
+        self.setAcceptDrops(True)
+        self.setFocusProxy(self.composer)
+
+    def _connect_composer(self) -> None:
+        composer, preferences = self.composer, self._workspace.preferences
+        composer.tint.setChecked(preferences.get("tint", False))
+        composer.tint.toggled.connect(self._set_tint)
+        composer.thinking.setChecked(preferences.get("thinking", True))
+        composer.thinking.toggled.connect(partial(preferences.set, "thinking"))
+        composer.changed.connect(self._keep_unsent)
+        composer.attached.connect(self._count_unsent)
+        composer.refused.connect(self.notice.show_message)
+        composer.send_requested.connect(self.send)
+        composer.stop_requested.connect(self._answering.stop)
+
+    def _connect_turns(self) -> None:
+        actions, answering = self.transcript.turn_actions, self._answering
+        actions.selected.connect(self._select)
+        actions.edited.connect(self._resend)
+        actions.regenerate.connect(answering.regenerate)
+        actions.resume.connect(answering.resume)
+        actions.compare.connect(self._compare)
+        actions.show_version.connect(self._chats.show_version)
+        answering.state_changed.connect(self._show_turns)
+        answering.accepted.connect(self._on_accepted)
+        answering.progress.connect(self._show_progress)
+        answering.grew.connect(self._on_growth)
+        answering.failed.connect(self._explain)
+
+    def _open(self) -> None:
+        chat = self._chats.current
+        self.notice.hide()
+        self.composer.show_unsent(chat.unsent, chat.unsent_attachments)
+        self._show_turns()
+
+    def _show_turns(self) -> None:
+        chat, answering = self._chats.current, self._answering
+        if self._selected not in chat.turns:
+            self._selected = next((turn for turn in reversed(chat.turns) if turn.record), None)
+        self._dropped = chat.dropped_turns()
+        self._stack.setCurrentWidget(self.transcript if chat.turns else self.welcome)
+        self.transcript.show_chat(chat, self._state_of)
+        self.legend.setVisible(self.composer.tint.isChecked() and bool(chat.turns))
+        self.composer.set_busy(answering.active)
+        self._show_wait()
+        self._draw_figures()
+
+    def _state_of(self, turn: Turn) -> TurnState:
+        chat = self._chats.current
+        return TurnState(
+            versions=tuple(chat.versions(turn)),
+            live=turn is self._answering.turn,
+            last=turn is chat.turns[-1],
+            idle=not self._answering.active,
+            dropped=turn in self._dropped,
+            tinted=self.composer.tint.isChecked(),
+            selected=turn is self._selected,
+        )
+
+    def _show_wait(self) -> None:
+        answering = self._answering
+        if not answering.active or (answering.turn and answering.turn.text and self._is_live_here()):
+            self.progress.hide()
+        elif not self._is_live_here():
+            self.progress.show_text("Answering in another chat.")
+        elif self._workspace.loading:
+            self.progress.show_text("Your message is sent as soon as the models are loaded.")
+        else:
+            self.progress.show_text("Reading the prompt" if answering.turn else "Waiting for the engine")
+
+    def _is_live_here(self) -> bool:
+        return self._chats.held is self._chats.current
+
+    def _show_progress(self, progress: Progress) -> None:
+        if self._is_live_here():
+            self.progress.show_progress(progress.label, progress.fraction)
+
+    def _show_model(self) -> None:
+        loaded = self._workspace.loaded
+        self.composer.thinking.setVisible(bool(loaded and loaded.can_switch_thinking))
+        if loaded and not loaded.has_template and not self._answering.template:
+            self.template_notice.show_message(_NO_TEMPLATE, "warning")
+        else:
+            self.template_notice.hide()
+        on_cpu = not loaded or any(
+            each.device_id == HOST_ID and each.layers for each in loaded.main + loaded.draft
+        )
+        self._text_pace.interval, self._chart_pace.interval = _PACE_ON_CPU if on_cpu else _PACE_ON_GPU
+        self._show_wait()
+        self._draw_figures()
+
+    def _on_accepted(self, chat: Chat) -> None:
+        if chat is self._chats.current:
+            self._selected = self._answering.turn
+            self._open()
+            self.transcript.follow_end()
+            self.composer.setFocus()
+
+    def _on_growth(self) -> None:
+        if self._is_live_here():
+            self._text_pace.request()
+            self._chart_pace.request()
+
+    def _draw_text(self) -> None:
+        if isinstance(view := self.transcript.view_of(self._answering.turn), AnswerView):
+            self.progress.hide()
+            view.refresh()
+
+    def _draw_figures(self) -> None:
+        selected, turns, loaded = self._selected, self._chats.current.turns, self._workspace.loaded
+        self.side.speed.show_answer(selected, self._chats.steps(selected) if selected else [])
+        record = turns[-1].record if turns else None
+        self.composer.show_context(
+            record.context_used if record else 0, loaded.settings.context if loaded else None
+        )
+
+    def _select(self, turn: Turn) -> None:
+        if turn is not self._selected:
+            self._selected = turn
+            self._show_turns()
+
+    def _set_tint(self, tinted: bool) -> None:
+        self._workspace.preferences.set("tint", tinted)
+        self._show_turns()
+
+    def _keep_unsent(self) -> None:
+        self._chats.set_unsent(self.composer.box.text(), self.composer.attachments)
+
+    def _count_unsent(self) -> None:
+        """A file can fill the context by itself, so say so before anything is sent."""
+        self.notice.hide()
+        if self._workspace.ready and not self._workspace.busy:
+            content = Turn("user", self.composer.box.text(), attachments=self.composer.attachments).content
+            prompt = self._answering.prompt((*self._chats.current.messages(), Message("user", content)))
+            self._workspace.submit(CountPrompt(prompt), on_done=self._show_count, on_failed=self._explain)
+
+    def _show_count(self, facts: PromptFacts) -> None:
+        self.composer.show_context(facts.tokens, facts.context)
+
+    def _resend(self, turn: Turn, text: str) -> None:
+        self._answering.send(text, turn.attachments, editing=turn)
+
+    def _compare(self, answer: Turn) -> None:
+        chat = self._chats.current
+        self._workspace.compare_requested.emit(
+            self._answering.prompt(chat.messages(chat.turns.index(answer)))
+        )
+
+    def _explain(self, error: OutriderError) -> None:
+        self.notice.show_message(str(error))

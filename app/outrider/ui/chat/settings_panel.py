@@ -1,0 +1,121 @@
+"""The system prompt, sampling and the chat template."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QRegularExpression, QSignalBlocker
+from PySide6.QtGui import QRegularExpressionValidator, QShowEvent
+from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
+
+from outrider.chat.presets import PRESETS, preset_name
+from outrider.settings import MAX_SEED, Sampling
+from outrider.ui import theme
+from outrider.ui.chat.answering import Answering
+from outrider.ui.chat.chats import Chats
+from outrider.ui.widgets import Label, column, set_tooltip
+from outrider.ui.workspace import Workspace
+
+# A field of `Sampling`: its name, range and step, and what it does.
+_FIELDS = {
+    "temperature": ("Temperature", 0, 5, 0.1, "Higher is more varied; 0 always takes the likeliest token"),
+    "top_k": ("Top-k", 0, 100_000, 1, "Pick among this many of the likeliest tokens; 0 is no limit"),
+    "top_p": ("Top-p", 0, 1, 0.05, "Pick among the likeliest tokens that add up to this probability"),
+    "min_p": ("Min-p", 0, 1, 0.01, "Leave out tokens less likely than this share of the likeliest"),
+    "repeat_penalty": ("Repeat penalty", 0.05, 5, 0.05, "Above 1 discourages repeating recent tokens"),
+}
+
+
+class TemplatePicker(QComboBox):
+    def __init__(self, answering: Answering) -> None:
+        super().__init__()
+        self._answering = answering
+        self.setAccessibleName("Chat template")
+        self.activated.connect(self._pick)
+        answering.template_changed.connect(self._show_current)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not self.count():
+            from outrider.chat.template import BUILT_IN_TEMPLATES  # Jinja is not needed to open the window
+
+            self.addItems(["Automatic", *BUILT_IN_TEMPLATES])
+        self._show_current()
+
+    def _show_current(self) -> None:
+        self.setCurrentIndex(max(0, self.findText(self._answering.template or "")))
+
+    def _pick(self, index: int) -> None:
+        self._answering.set_template(self.itemText(index) if index else None)
+
+
+class SettingsPanel(QWidget):
+    def __init__(self, workspace: Workspace, chats: Chats, answering: Answering) -> None:
+        super().__init__()
+        self._workspace, self._chats = workspace, chats
+        self.system = QPlainTextEdit(
+            tabChangesFocus=True, placeholderText="How the model should behave in this chat"
+        )
+        self.system.setAccessibleName("System prompt")
+        self.system.textChanged.connect(self._set_system)
+        self.preset = QComboBox(placeholderText="Custom")
+        self.preset.addItems(list(PRESETS))
+        self.preset.textActivated.connect(self._apply_preset)
+        self._form = QFormLayout(horizontalSpacing=theme.S, verticalSpacing=theme.S)
+        self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self._add("Preset", self.preset, "Sets the five values below")
+        self.fields = {key: self._add_number(*details) for key, details in _FIELDS.items()}
+        self.seed = QLineEdit(placeholderText="New each answer")
+        self.seed.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,20}"), self))
+        self.seed.textEdited.connect(self._set_sampling)
+        self._add("Seed", self.seed, "Pin a seed to get the same answer again")
+        self.template = TemplatePicker(answering)
+        self._add(
+            "Template", self.template, "How messages are laid out for the main model. Automatic is its own."
+        )
+        box = column(Label("System prompt", "strong"), self.system, Label("Sampling", "strong"), self._form)
+        box.setStretch(1, 1)
+        self.setLayout(box)
+        chats.opened.connect(self._show_system)
+        workspace.sampling_changed.connect(self._show_sampling)
+        self._show_system()
+        self._show_sampling()
+
+    def _add(self, name: str, field: QWidget, tip: str) -> None:
+        field.setAccessibleName(name)
+        field.setMinimumWidth(4 * theme.XL)
+        set_tooltip(field, tip)
+        self._form.addRow(Label(name, tip=tip), field)
+
+    def _add_number(self, name: str, low: float, high: float, step: float, tip: str) -> QDoubleSpinBox:
+        box = QDoubleSpinBox(decimals=0 if step == 1 else 2, minimum=low, maximum=high, singleStep=step)
+        box.setKeyboardTracking(False)
+        box.valueChanged.connect(self._set_sampling)
+        self._add(name, box, tip)
+        return box
+
+    def _set_system(self) -> None:
+        self._chats.set_system(self.system.toPlainText())
+
+    def _show_system(self) -> None:
+        with QSignalBlocker(self.system):
+            self.system.setPlainText(self._chats.current.system)
+
+    def _apply_preset(self, name: str) -> None:
+        self._workspace.set_sampling(replace(PRESETS[name], seed=self._workspace.sampling.seed))
+
+    def _set_sampling(self) -> None:
+        values = {key: box.value() for key, box in self.fields.items()}
+        self._workspace.set_sampling(
+            Sampling(
+                top_k=int(values.pop("top_k")),
+                seed=min(int(self.seed.text()), MAX_SEED) if self.seed.text() else None,
+                **values,
+            )
+        )
+
+    def _show_sampling(self) -> None:
+        sampling = self._workspace.sampling
+        for key, box in self.fields.items():
+            with QSignalBlocker(box):
+                box.setValue(getattr(sampling, key))
+        if self.seed.text() != (seed := "" if sampling.seed is None else str(sampling.seed)):
+            self.seed.setText(seed)
+        self.preset.setCurrentIndex(self.preset.findText(preset_name(sampling) or ""))

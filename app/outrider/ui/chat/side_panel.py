@@ -1,0 +1,34 @@
+"""The panel beside the chat: the answer's speed, or the chat's settings."""
+
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from outrider.ui import theme
+from outrider.ui.chat.answering import Answering
+from outrider.ui.chat.chats import Chats
+from outrider.ui.chat.settings_panel import SettingsPanel
+from outrider.ui.chat.speed_panel import SpeedPanel
+from outrider.ui.widgets import Segmented, column, scrolling
+from outrider.ui.workspace import Workspace
+
+
+class SidePanel(QWidget):
+    def __init__(self, workspace: Workspace, chats: Chats, answering: Answering) -> None:
+        super().__init__()
+        self.tabs = Segmented("Side panel", {"speed": "Speed", "settings": "Settings"})
+        self.tabs.chosen.connect(self.show_tab)
+        self.speed = SpeedPanel()
+        self.settings = SettingsPanel(workspace, chats, answering)
+        self._stack = QStackedWidget()
+        for panel in (self.speed, self.settings):
+            self._stack.addWidget(scrolling(panel))
+        self.setLayout(column(self.tabs, self._stack, margin=theme.M))
+        self.setMinimumWidth(290)
+
+    def show_tab(self, name: str) -> None:
+        self.tabs.set_value(name)
+        self._stack.setCurrentIndex(list(self.tabs.buttons).index(name))
+
+    def edit_settings(self) -> None:
+        self.show()
+        self.show_tab("settings")
+        self.settings.system.setFocus()

@@ -1,0 +1,115 @@
+"""The figures and charts of the selected answer."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from outrider.chat import figures
+from outrider.chat.answer_record import AnswerRecord, Step, Totals
+from outrider.chat.conversation import Turn
+from outrider.decoding.records import Activity
+from outrider.ui import theme
+from outrider.ui.chat.meter import Meter
+from outrider.ui.chat.usage import UsagePanel
+from outrider.ui.widgets import STRETCH, Label, Legend, column, row, set_tooltip
+
+if TYPE_CHECKING:
+    from outrider.ui.chat.live_charts import GuessChart, SpeedChart
+
+_CHARTS_AFTER_MS = 150  # the charting library is slow to import, so the window is painted first
+
+
+class SpeedPanel(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.turn: Turn | None = None
+        self.series = figures.Series()
+        self.speed_chart: SpeedChart | None = None
+        self.guess_chart: GuessChart | None = None
+        self.speed = Label(role="figure", tip="Tokens per second, after the prompt was read")
+        self.gain = Label(role="small")
+        set_tooltip(self.gain, "An estimate from rounds that checked no guesses. Compare this measures it.")
+        self.activity = Label(role="small", wrap=True)
+        self.activity.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.activity.setFixedHeight(2 * self.fontMetrics().lineSpacing())  # so that the charts hold still
+        self.time_meter = Meter("Where the time went")
+        self.time_legend = Legend({"draft": "Draft", "main": "Check", "other": "Rest"})
+        self.usage = UsagePanel()
+        self._speed_legend = Legend({"draft": "With guesses", "main": "No guesses (est.)"})
+        guess_legend = Legend({"draft": "Draft", "copy": "Copied", "rejected": "Rejected", "text": "Length"})
+        set_tooltip(
+            guess_legend, "Guesses kept from the draft, kept from copies, and rejected. Length is their sum."
+        )
+        self._slots = (column(), column())
+        unit = Label("tok/s", "muted")
+        self._box = column(
+            column(row(self.speed, unit, STRETCH), self.gain, self.activity, spacing=0),
+            column(Label("Speed", "strong"), self._speed_legend, self._slots[0], spacing=2),
+            column(Label("Guesses kept", "strong"), guess_legend, self._slots[1], spacing=2),
+            column(
+                Label("Where the time went", "strong"), self.time_meter, self.time_legend, spacing=theme.XS
+            ),
+            self.usage,
+        )
+        for index in (1, 2):
+            self._box.setStretch(index, 1)
+        for slot in self._slots:
+            slot.addStretch(1)
+        self.setLayout(self._box)
+        theme.changed.connect(self._draw)
+        self.show_answer(None, [])
+
+    def show_answer(self, turn: Turn | None, steps: Sequence[Step]) -> None:
+        if turn is not self.turn:
+            self.turn, self.series = turn, figures.Series()
+        self.series.extend(steps)
+        record = self._record
+        totals = record.totals if record else Totals()
+        speed = totals.tokens_per_second
+        self.speed.setText(figures.speed_text(speed) if speed else "–")
+        self.gain.setText(figures.gain_text(record) if record else "")
+        waiting = "" if turn else "Send a message to see its speed here."
+        self.activity.setText(_sentence(steps[-1].activity) if steps else waiting)
+        shares = dict(zip(("draft", "main", "other"), figures.time_shares(totals), strict=True))
+        self.time_meter.show_shares(shares)
+        for (series, share), name in zip(shares.items(), ("Draft", "Check", "Rest"), strict=True):
+            self.time_legend.labels[series].setText(f"{name} {share:.0%}" if totals.seconds else name)
+        off = record is not None and not totals.guessed and totals.tokens > 1
+        self._speed_legend.labels["main"].setText("No guesses" if off else "No guesses (est.)")
+        self._draw()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        QTimer.singleShot(_CHARTS_AFTER_MS, self, self._build_charts)
+        self._draw()
+
+    @property
+    def _record(self) -> AnswerRecord | None:
+        return self.turn.record if self.turn else None
+
+    def _build_charts(self) -> None:
+        if self.speed_chart is None:
+            from outrider.ui.chat.live_charts import GuessChart, SpeedChart
+
+            self.speed_chart, self.guess_chart = SpeedChart(), GuessChart()
+            for slot, chart in zip(self._slots, (self.speed_chart, self.guess_chart), strict=True):
+                chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+                slot.takeAt(0)
+                slot.addWidget(chart, 1)
+            self._draw()
+
+    def _draw(self) -> None:
+        if self.speed_chart and self.guess_chart and self.isVisible():
+            record = self._record
+            guessing = record is not None and record.totals.guessed > 0
+            self.speed_chart.show_series(
+                self.series, record.plain_speed if record else None, guessing=guessing
+            )
+            self.guess_chart.show_series(self.series)
+
+
+def _sentence(activity: str) -> str:
+    """A stored answer may name an activity that this version lacks."""
+    return next((each.sentence for each in Activity if each == activity), "")

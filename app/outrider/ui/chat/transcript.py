@@ -1,0 +1,145 @@
+"""The scrolling list of messages. Only the newest have widgets; scrolling up builds the ones before."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QScrollArea, QWidget
+
+from outrider.chat.answer_record import Step
+from outrider.chat.conversation import Chat, Turn
+from outrider.ui import theme
+from outrider.ui.chat.turn_view import AnswerView, QuestionView, TurnActions, TurnState, TurnView
+from outrider.ui.widgets import STRETCH, column
+
+_BATCH = 4
+_MOST_AT_BOTTOM = 24
+_READING_WIDTH = 820
+
+
+class Transcript(QScrollArea):
+    def __init__(self, steps: Callable[[Turn], list[Step]]) -> None:
+        super().__init__(widgetResizable=True)
+        self.turn_actions = TurnActions(self)
+        self.views: list[TurnView] = []
+        self._steps = steps
+        self._chat = Chat()
+        self._first = 0  # the position of the first turn that has a view
+        self._state_of: Callable[[Turn], TurnState] | None = None
+        # The view at the top and how far into it we are; None while following the end.
+        self._anchor: tuple[TurnView, int] | None = None
+        self._adjusting = False
+        self._grow = QTimer(self, singleShot=True, interval=0)
+        self._grow.timeout.connect(self._build_earlier)
+        self._box = column(STRETCH, spacing=theme.M, margin=theme.L)
+        content = QWidget()
+        content.setLayout(self._box)
+        self.setWidget(content)
+        self.setAccessibleName("Messages")
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)  # or text reflows as it appears
+        self.verticalScrollBar().rangeChanged.connect(self._hold_position)
+        self.verticalScrollBar().valueChanged.connect(self._note_position)
+
+    def show_chat(self, chat: Chat, state_of: Callable[[Turn], TurnState]) -> None:
+        """Bring the views in line with the chat, keeping those whose turn is unchanged."""
+        self._state_of = state_of
+        kept = 0
+        if chat is self._chat:
+            for view, turn in zip(self.views, chat.turns[self._first :], strict=False):
+                if view.turn is not turn:
+                    break
+                kept += 1
+        self._discard(slice(kept, None))
+        if chat is not self._chat or not kept or len(chat.turns) - self._first - kept > _MOST_AT_BOTTOM:
+            self._discard(slice(None))
+            self._first, self._anchor = max(0, len(chat.turns) - _BATCH), None
+        self._chat = chat
+        for turn in chat.turns[self._first + len(self.views) :]:
+            self._build(turn, len(self.views))
+        for view in self.views:
+            view.set_state(state_of(view.turn))
+        self._grow.start()
+
+    def view_of(self, turn: Turn | None) -> TurnView | None:
+        return next((view for view in reversed(self.views) if view.turn is turn), None)
+
+    def edit_last(self) -> None:
+        if view := next((each for each in reversed(self.views) if isinstance(each, QuestionView)), None):
+            view.begin_edit()
+            self.ensureWidgetVisible(view)
+
+    def follow_end(self) -> None:
+        self._anchor = None
+        if (extra := len(self.views) - _MOST_AT_BOTTOM) > 0:
+            self._discard(slice(extra))
+            self._first += extra
+        self._hold_position()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        side = max(theme.L, (event.size().width() - _READING_WIDTH) // 2)
+        self._box.setContentsMargins(side, theme.L, side - theme.M, theme.S)
+        super().resizeEvent(event)
+        self._grow.start()
+
+    def _build(self, turn: Turn, index: int) -> None:
+        actions = self.turn_actions
+        view = QuestionView(turn, actions) if turn.role == "user" else AnswerView(turn, actions, self._steps)
+        self.views.insert(index, view)
+        self._box.insertWidget(index, view)
+        assert self._state_of
+        view.set_state(self._state_of(turn))
+        view.show()
+        self._chain_tabs(index)
+
+    def _chain_tabs(self, index: int) -> None:
+        """A new widget would otherwise come last in the window's tab order."""
+        previous: QWidget = self
+        for view in self.views[max(0, index - 1) : index + 1]:
+            stops = [
+                each for each in view.findChildren(QWidget) if each.focusPolicy() & Qt.FocusPolicy.TabFocus
+            ]
+            if view is not self.views[index]:
+                previous = stops[-1]
+                continue
+            for stop in stops:
+                QWidget.setTabOrder(previous, stop)
+                previous = stop
+
+    def _discard(self, which: slice) -> None:
+        for view in self.views[which]:
+            if self._anchor and self._anchor[0] is view:
+                self._anchor = None
+            self._box.removeWidget(view)
+            view.hide()
+            view.deleteLater()
+        del self.views[which]
+
+    def _build_earlier(self) -> None:
+        self._box.activate()
+        bar = self.verticalScrollBar()
+        above = bar.value() if self._anchor else self._box.sizeHint().height() - self.viewport().height()
+        if self._first and self.isVisible() and above < self.viewport().height():
+            for _ in range(min(_BATCH, self._first)):
+                self._first -= 1
+                self._build(self._chat.turns[self._first], 0)
+            self._grow.start(30)
+
+    def _hold_position(self) -> None:
+        bar = self.verticalScrollBar()
+        self._adjusting = True
+        if self._anchor:
+            self._box.activate()
+            bar.setValue(self._anchor[0].y() + self._anchor[1])
+        else:
+            bar.setValue(bar.maximum())
+        self._adjusting = False
+
+    def _note_position(self, value: int) -> None:
+        if self._adjusting:
+            return
+        top = next((view for view in self.views if view.geometry().bottom() > value), None)
+        at_end = value >= self.verticalScrollBar().maximum() - theme.XS
+        self._anchor = None if at_end or top is None else (top, value - top.y())
+        if not self._grow.isActive():
+            self._grow.start(0)

@@ -1,0 +1,76 @@
+"""How busy and how full the cards, the processor and the memory are, while it is in sight."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from outrider.ui import jobs, theme
+from outrider.ui.chat.meter import Meter
+from outrider.ui.widgets import ElidedLabel, Label, column, row
+
+if TYPE_CHECKING:
+    from outrider.hardware.monitor import Sample
+
+_SAMPLE_SECONDS = 1.5
+
+
+def readings(sample: "Sample") -> list[tuple[str, str, float]]:
+    """Each row's name, figure and fraction. What the driver does not report is left out."""
+    rows = []
+    for gpu in sample.gpus:
+        name = gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+        if gpu.busy_percent is not None:
+            rows.append((name, f"{gpu.busy_percent}% busy", gpu.busy_percent / 100))
+        if gpu.used_bytes is not None and gpu.total_bytes:
+            rows.append(_memory(f"{name} memory", gpu.used_bytes, gpu.total_bytes))
+    rows.append(("CPU", f"{sample.cpu_percent:.0f}% busy", sample.cpu_percent / 100))
+    return [*rows, _memory("RAM", sample.ram_used_bytes, sample.ram_total_bytes)]
+
+
+def _memory(name: str, used: int, total: int) -> tuple[str, str, float]:
+    return name, f"{used / 2**30:.1f} of {total / 2**30:.1f} GiB", used / total
+
+
+def _watch(job: jobs.Job) -> None:
+    from outrider.hardware.monitor import sample
+
+    sample()  # the processor's figure is since the sample before
+    wait = 0.2
+    while not job.cancel_event.wait(wait):
+        job.report(sample())
+        wait = _SAMPLE_SECONDS
+
+
+class UsagePanel(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[tuple[Label, Label, Meter]] = []
+        self._job: jobs.Job | None = None
+        self._box = column(spacing=theme.XS)
+        self.setLayout(self._box)
+
+    def show_sample(self, sample: "Sample") -> None:
+        values = readings(sample)
+        while len(self.rows) < len(values):
+            self.rows.append((ElidedLabel(role="small"), Label(role="small"), Meter("")))
+            name, figure, meter = self.rows[-1]
+            line = row(name, figure)
+            line.setStretch(0, 1)
+            self._box.addLayout(column(line, meter, spacing=2))
+        for index, (name, figure, meter) in enumerate(self.rows):
+            for widget in (name, figure, meter):
+                widget.setVisible(index < len(values))
+        for (name, figure, meter), (title, text, fraction) in zip(self.rows, values, strict=False):
+            name.setText(title)
+            figure.setText(text)
+            meter.setAccessibleName(title)
+            meter.show_shares({"other": fraction})
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._job = self._job or jobs.start(_watch, on_event=self.show_sample)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if self._job:
+            self._job.cancel()
+            self._job = None

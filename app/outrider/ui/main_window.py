@@ -1,0 +1,193 @@
+"""The window: the model bar on top, navigation and chats on the left, one page at a time."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtGui import QCloseEvent, QIcon
+from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QStackedWidget, QWidget
+
+from outrider import paths
+from outrider.chat.message import Prompt
+from outrider.errors import InputError, OutOfMemoryError, OutriderError, RemoteError
+from outrider.ui import theme
+from outrider.ui.chat.answering import Answering
+from outrider.ui.chat.chat_list import ChatList
+from outrider.ui.chat.chats import Chats
+from outrider.ui.chat.page import ChatPage
+from outrider.ui.menus import add_menus
+from outrider.ui.model_bar.bar import ModelBar
+from outrider.ui.navigation import Navigation
+from outrider.ui.widgets import Notice, column
+from outrider.ui.workspace import Workspace
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        stored_mode = workspace.preferences.get("theme", "system")
+        self.theme_mode: theme.Mode = next((each for each in theme.MODES if each == stored_mode), "system")
+        theme.apply(self.theme_mode)
+        self.setWindowTitle("Outrider")
+        self.setWindowIcon(QIcon(str(paths.resource("icons/outrider.svg"))))
+        self.chats = Chats(workspace.preferences)
+        self.answering = Answering(workspace, self.chats)
+        self.model_bar = ModelBar(workspace)
+        self.navigation = Navigation()
+        self.chat_list = ChatList(self.chats, self.answering)
+        self.engine_notice, self.store_notice, self.notice = Notice(), Notice(), Notice()
+        self.chat = ChatPage(workspace, self.chats, self.answering)
+        self.pages: dict[str, QWidget] = {"chat": self.chat}
+        self._lay_out()
+        add_menus(self)
+        self._connect()
+        self._restore_layout()
+        self._show_store_trouble()
+        self.show_page("chat")
+
+    def show_page(self, name: str) -> None:
+        if name not in self.pages:
+            self.pages[name] = _page_class(name)(self.workspace)
+            self._stack.addWidget(self.pages[name])
+        self._stack.setCurrentWidget(self.pages[name])
+        self.navigation.buttons[name].setChecked(True)
+        if not self.chat_list.view.hasFocus() or name != "chat":
+            self.pages[name].setFocus()
+
+    def on_chat(self, command: Callable[[], object]) -> Callable[[], None]:
+        """The command, preceded by showing the Chat page."""
+
+        def run() -> None:
+            self.show_page("chat")
+            command()
+
+        return run
+
+    def set_theme(self, mode: theme.Mode) -> None:
+        self.theme_mode = mode
+        self.workspace.preferences.set("theme", mode)
+        theme.apply(mode)
+
+    def show_diagnostics(self) -> None:
+        from outrider.ui.diagnostics import DiagnosticsDialog
+
+        dialog = DiagnosticsDialog(self.workspace)
+        dialog.setParent(self, Qt.WindowType.Dialog)
+        dialog.show()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.answering.stop()
+        self.chats.save_now()
+        if self.chats.has_unsaved and not self._confirm_loss():
+            event.ignore()
+            return
+        layout = {
+            name: bytes(save().toBase64().data()).decode() for name, (save, _) in self._layout_parts().items()
+        }
+        self.workspace.preferences.set("layout", layout)
+        self.workspace.preferences.set("side_panel", not self.chat.side.isHidden())
+        self.hide()
+        self.chats.close()
+        self.workspace.close()
+
+    def _lay_out(self) -> None:
+        sidebar = QWidget()
+        sidebar.setLayout(column(self.navigation, self.chat_list, spacing=theme.M, margin=theme.S))
+        sidebar.setMinimumWidth(150)
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.chat)
+        self._splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
+        self._splitter.addWidget(sidebar)
+        self._splitter.addWidget(self._stack)
+        self._splitter.setStretchFactor(1, 1)
+        self._splitter.setSizes([200, 1080])
+        self._notices = column(self.engine_notice, self.store_notice, self.notice, spacing=1)
+        box = column(self.model_bar, self._notices, self._splitter, spacing=0)
+        box.setStretch(2, 1)
+        content = QWidget()
+        content.setLayout(box)
+        self.setCentralWidget(content)
+        self.resize(1280, 720)
+
+    def _connect(self) -> None:
+        workspace = self.workspace
+        self.navigation.chosen.connect(self.show_page)
+        self.chat_list.chosen.connect(partial(self.show_page, "chat"))
+        self.chat_list.began.connect(self.chat.setFocus)
+        self.chat_list.told.connect(self.notice.show_message)
+        self.chats.opened.connect(self.notice.hide)
+        self.answering.accepted.connect(self.notice.hide)
+        self.chats.trouble_changed.connect(self._show_store_trouble)
+        workspace.page_requested.connect(self.show_page)
+        workspace.compare_requested.connect(self._hand_to_compare)
+        workspace.load_failed.connect(self._explain_load)
+        workspace.engine_lost.connect(self._explain_loss)
+        workspace.loaded_changed.connect(self._clear_engine_notice)
+
+    def _layout_parts(self) -> dict[str, tuple[Callable[[], QByteArray], Callable[[QByteArray], object]]]:
+        return {
+            "window": (self.saveGeometry, self.restoreGeometry),
+            "sidebar": (self._splitter.saveState, self._splitter.restoreState),
+            "chat": (self.chat.saveState, self.chat.restoreState),
+        }
+
+    def _restore_layout(self) -> None:
+        stored: dict[str, str] = self.workspace.preferences.get("layout", {})
+        for name, (_, restore) in self._layout_parts().items():
+            if name in stored:
+                restore(QByteArray.fromBase64(str(stored[name]).encode()))
+        self.chat.side.setHidden(not self.workspace.preferences.get("side_panel", True))
+
+    def _hand_to_compare(self, prompt: Prompt) -> None:
+        built = "compare" in self.pages
+        self.show_page("compare")
+        if not built:  # the page came too late to hear this signal
+            self.workspace.compare_requested.emit(prompt)
+
+    def _explain_load(self, error: OutriderError) -> None:
+        fix: tuple[str, Callable[[], object]] | None = ("Try again", self.workspace.load)
+        if isinstance(error, OutOfMemoryError):
+            fix = ("See what would fit", partial(self.show_page, "fit"))
+        elif isinstance(error, InputError):
+            fix = ("Find models", partial(self.show_page, "models"))
+        self.engine_notice.show_message(str(error), fix=fix)
+
+    def _explain_loss(self, error: OutriderError) -> None:
+        action = "Reconnect" if isinstance(error, RemoteError) else "Reload"
+        self.engine_notice.show_message(str(error), fix=(action, self.workspace.load))
+
+    def _clear_engine_notice(self) -> None:
+        if self.workspace.loading or self.workspace.ready:
+            self.engine_notice.hide()
+
+    def _show_store_trouble(self) -> None:
+        if self.chats.trouble:
+            self.store_notice.show_message(self.chats.trouble, "warning")
+        else:
+            self.store_notice.hide()
+
+    def _confirm_loss(self) -> bool:
+        buttons = QMessageBox.StandardButton
+        text = (
+            "Some text could not be saved. Free some disk space, or export the chat, to keep it. Quit anyway?"
+        )
+        return (
+            QMessageBox.warning(self, "Outrider", text, buttons.Discard | buttons.Cancel, buttons.Cancel)
+            == buttons.Discard
+        )
+
+
+def _page_class(name: str) -> Callable[[Workspace], QWidget]:
+    """Imported when first shown, so that the window appears sooner."""
+    if name == "compare":
+        from outrider.ui.compare.page import ComparePage
+
+        return ComparePage
+    if name == "fit":
+        from outrider.ui.fit.page import FitPage
+
+        return FitPage
+    from outrider.ui.models.page import ModelsPage
+
+    return ModelsPage

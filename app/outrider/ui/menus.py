@@ -1,0 +1,76 @@
+"""The menu bar, which is also where the shortcuts live."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMenu
+
+from outrider.ui import help, theme
+from outrider.ui.navigation import PAGES
+
+if TYPE_CHECKING:
+    from outrider.ui.main_window import MainWindow
+
+_THEME_NAMES = {"system": "Follow the &system", "light": "&Light", "dark": "&Dark"}
+
+
+def add_menus(window: "MainWindow") -> None:
+    for title, fill in (("&File", _file), ("&Chat", _chat), ("&View", _view), ("&Help", _help)):
+        menu = QMenu(title, window)
+        fill(menu, window)
+        window.menuBar().addMenu(menu)
+
+
+def _add(menu: QMenu, text: str, run: Callable[[], object], keys: str = "") -> QAction:
+    action = QAction(text, menu, shortcut=QKeySequence(keys))
+    action.triggered.connect(lambda: run())
+    menu.addAction(action)
+    return action
+
+
+def _file(menu: QMenu, window: "MainWindow") -> None:
+    _add(menu, "&New chat", window.chat_list.new_chat, "Ctrl+N")
+    _add(menu, "&Attach text files…", window.on_chat(window.chat.composer.choose_files), "Ctrl+O")
+    menu.addActions(window.chat_list.export_actions)
+    menu.addSeparator()
+    _add(menu, "&Load the models", window.workspace.load, "Ctrl+L")
+    _add(menu, "&Unload the models", window.workspace.unload, "Ctrl+Shift+L")
+    menu.addSeparator()
+    _add(menu, "&Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
+
+
+def _chat(menu: QMenu, window: "MainWindow") -> None:
+    chat, chats = window.chat, window.chat_list
+    _add(menu, "&Stop", window.answering.stop, "Ctrl+.")
+    _add(menu, "Re&generate the last answer", window.on_chat(chat.regenerate_last), "Ctrl+R")
+    _add(menu, "&Edit the last message", window.on_chat(chat.transcript.edit_last), "Ctrl+E")
+    _add(menu, "System &prompt and sampling", window.on_chat(chat.side.edit_settings), "Ctrl+,")
+    menu.addSeparator()
+    _add(menu, "&Find a chat", chats.search.setFocus, "Ctrl+F")
+    menu.addActions([chats.rename_action, chats.delete_action, chats.undo_action])
+
+
+def _view(menu: QMenu, window: "MainWindow") -> None:
+    for number, name in enumerate(PAGES, 1):
+        _add(menu, name.title(), partial(window.show_page, name), f"Ctrl+{number}")
+    menu.addSeparator()
+    tint, side = window.chat.composer.tint, window.chat.side
+    guesses = _add(menu, "Show &guesses", tint.toggle, "Ctrl+G")
+    panel = _add(menu, "Side &panel", lambda: side.setVisible(side.isHidden()), "Ctrl+B")
+    for action, state in ((guesses, tint.isChecked), (panel, lambda: not side.isHidden())):
+        action.setCheckable(True)
+        menu.aboutToShow.connect(lambda action=action, state=state: action.setChecked(state()))
+    menu.addSeparator()
+    themes = QActionGroup(menu)
+    for mode in theme.MODES:
+        action = themes.addAction(_add(menu, _THEME_NAMES[mode], partial(window.set_theme, mode)))
+        action.setCheckable(True)
+        action.setChecked(mode == window.theme_mode)
+
+
+def _help(menu: QMenu, window: "MainWindow") -> None:
+    _add(menu, "&When a draft helps", lambda: help.when_a_draft_helps(window).show(), "F1")
+    _add(menu, "&Diagnostics", window.show_diagnostics)
+    _add(menu, "&About Outrider", lambda: help.about(window).show()).setMenuRole(QAction.MenuRole.AboutRole)
