@@ -24,6 +24,13 @@ def with_draft_on_host(question: Question) -> Question:
     return changed(question, draft=draft and replace(draft, gpu_layers=0, devices=(), split=()))
 
 
+def with_too_little_room(question: Question, plan: Plan) -> Question:
+    """The question with the plan's context, and just too little memory on each device that it uses."""
+    short = {each.id: max(plan.need(each) - TIGHT_BELOW // 4, 0) for each in plan.used_devices}
+    devices = tuple(replace(each, free_bytes=short.get(each.id, each.free_bytes)) for each in plan.devices)
+    return replace(changed(question, context=plan.context), devices=devices)
+
+
 def card_room(plan: Plan) -> float:
     """What is left on the fullest card."""
     return min((plan.room(each) for each in plan.used_devices if each.kind != "host"), default=float("inf"))

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from outrider.errors import InputError
-from outrider.fit.fallback import plan_to_load
+from outrider.errors import InputError, OutOfMemoryError
+from outrider.fit.fallback import card_room, plan_to_load
+from outrider.fit.placement import make_plan
 from outrider.fit.plan import Question
 from outrider.hardware.device import Device
 from outrider.hardware.host import host_device, usable_cores
@@ -25,10 +26,13 @@ def ask(settings: LoadSettings, devices: Sequence[Device]) -> Question:
     return Question(main, draft, settings, tuple(devices))
 
 
-def prepare_load(settings: LoadSettings, devices: Sequence[Device]) -> LoadSettings:
+def prepare_load(
+    settings: LoadSettings, devices: Sequence[Device], *, main_is_loaded: bool = False
+) -> LoadSettings:
     """Refuse what cannot work, and fill in every automatic value. `devices` are llama.cpp's, the host last.
 
-    A model that stays on the processor comes back with `gpu_layers` 0 and no devices.
+    A model that stays on the processor comes back with `gpu_layers` 0 and no devices. With
+    `main_is_loaded`, a draft that finds no room beside it raises OutOfMemoryError.
     """
     host = host_device()  # llama.cpp calls all system memory free
     cards = [card if card.total_bytes else replace(card, free_bytes=host.free_bytes) for card in devices[:-1]]
@@ -39,6 +43,8 @@ def prepare_load(settings: LoadSettings, devices: Sequence[Device]) -> LoadSetti
         raise InputError(
             f"{question.draft.name} cannot be the draft of {question.main.name}. {pairing.reason}"
         )
+    if main_is_loaded and question.draft and card_room(make_plan(question)) < 0:
+        raise OutOfMemoryError(f"There is no room for {question.draft.name} beside the loaded main model.")
     return replace(plan_to_load(question).settings, threads=settings.threads or usable_cores())
 
 

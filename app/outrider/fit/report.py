@@ -85,11 +85,11 @@ def _draft_warnings(question: Question, verdict: Verdict, pairing: Pairing, spee
         fast = speeds.main is None or speeds.main.tokens_per_second >= _FAST_ALREADY
         warnings.append(
             f"A draft will hardly help this mixture of experts{', which is fast already' if fast else ''}: "
-            f"it reads only {shape.experts_used} of {shape.experts} experts a token, and each guess wakes more."
+            f"it reads only {shape.experts_used} of {shape.experts} experts a token; each guess wakes more."
         )
     if _pushes_main_off(question, verdict.plan):
         warnings.append(
-            "On the card, this draft pushes layers of the main model off it, which costs more than a draft gains."
+            "This draft pushes layers of the main model off the card, which costs more than a draft gains."
         )
     best = max((gain.high for gain in speeds.gains.values()), default=_WORTHWHILE_GAIN)
     if not warnings and best < _WORTHWHILE_GAIN:

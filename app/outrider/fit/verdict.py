@@ -1,6 +1,6 @@
 """Whether the models fit, in a word and in a sentence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from outrider.fit.fallback import without_draft
@@ -44,9 +44,9 @@ class Verdict:
         need, free = sum(map(plan.need, devices)), sum(device.free_bytes for device in devices)
         where = " on the fullest device" if self.loads and len(devices) > 1 else ""
         sentences = [
-            f"{subject} {size_text(need)} at a context of {plan.context:,} tokens, with {size_text(free)} free in "
-            f"{' and '.join(map(place_name, devices))}: {abs(plan.spare) >> 20:,} MiB "
-            f"{'spare' if self.loads else 'short'}{where}."
+            f"{subject} {size_text(need)} at a context of {plan.context:,} tokens. "
+            f"{size_text(free)} are free in {' + '.join(map(place_name, devices))}: "
+            f"{abs(plan.spare) >> 20:,} MiB {'spare' if self.loads else 'short'}{where}."
         ]
         if self.word == "tight":
             sentences.append("That should load, but leaves little margin.")
@@ -91,8 +91,8 @@ def judge_models(
     main: ModelInfo, draft: ModelInfo | None, devices: tuple[Device, ...], context: int | None = None
 ) -> Verdict:
     """With default settings. The models need not be on disk: see `describe_model`."""
-    settings = LoadSettings(ModelSettings(main.path), draft and ModelSettings(draft.path))
-    return judge(Question(main, draft, replace(settings, context=context), devices))
+    settings = LoadSettings(ModelSettings(main.path), ModelSettings(draft.path) if draft else None, context)
+    return judge(Question(main, draft, settings, devices))
 
 
 def _idle_free(device: Device) -> int:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from outrider.engine.events import Loaded, Placement
+from outrider.fit.advice import Advice
 from outrider.fit.memory import Usage
 from outrider.fit.plan import Plan
-from outrider.fit.speed import Gain, Speed
+from outrider.fit.speed import Gain, Speed, estimate_speeds
 from outrider.fit.verdict import place_name, short_name
 from outrider.hardware.device import HOST_ID
 from outrider.settings import ModelSettings
@@ -34,6 +35,17 @@ def speed_text(speed: Speed | None) -> str:
     if speed is None:
         return "unknown"
     return f"{rate_text(speed.tokens_per_second)} tok/s ({_basis(speed.measured)})"
+
+
+def outcome_text(advice: Advice) -> str:
+    """What a piece of advice leads to, with its price in speed."""
+    speeds = estimate_speeds(advice.question, advice.verdict.plan)
+    parts = [advice.verdict.headline]
+    if speeds.main:
+        parts.append(f"about {rate_text(speeds.main.tokens_per_second)} tok/s")
+        if (gain := speeds.gains.get("code")) and gain.high >= 1.1:
+            parts.append(f"up to {gain.high:.1f}× with the draft")
+    return " · ".join(parts)
 
 
 def rate_text(tokens_per_second: float) -> str:

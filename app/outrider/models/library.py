@@ -38,7 +38,7 @@ class Candidate:
 
 
 def scan_library(check_cancelled: Callable[[], object] = lambda: None) -> list[Entry]:
-    """One entry for each model, by name. A first scan reads every header, so keep it off the window's thread."""
+    """One entry for each model, by name. A first scan reads every header, which takes a while."""
     cached = read_cache(_CACHE_FILE, _CACHE_VERSION)
     records: dict[str, Any] = {}
     entries, listed = [], set()

@@ -1,0 +1,153 @@
+"""A plan's memory as the parts that are shown: totals, stacked meters and a curve."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from outrider.fit.fallback import without_draft
+from outrider.fit.memory import CONTEXT_STEP, Usage
+from outrider.fit.placement import CARD_CONTEXT_LIMIT, plan_at
+from outrider.fit.plan import Plan, Question, overhead
+from outrider.fit.units import MIB, size_text
+from outrider.fit.verdict import place_name
+from outrider.hardware.device import HOST_ID, Device, Placement
+from outrider.settings import ModelSettings
+
+_ANY_CARD = Device("card", "", "gpu", 0, 0)
+_LONGEST_CONTEXT = 2**20
+_CURVE_POINTS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    weights: int
+    cache: int
+    compute: int
+
+    @classmethod
+    def of(cls, usages: Iterable[Usage]) -> "Totals":
+        parts = [(each.weights, each.cache, each.compute) for each in usages]
+        return cls(*(sum(each[index] for each in parts) for index in range(3)))
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.compute
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    owner: Literal["other", "main", "draft"]
+    part: Literal["whole", "weights", "cache", "compute"]
+    label: str
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    name: str
+    capacity: int
+    segments: tuple[Segment, ...]
+
+    @property
+    def filled(self) -> int:
+        return sum(each.bytes for each in self.segments)
+
+    @property
+    def description(self) -> str:
+        left = self.capacity - self.filled
+        lines = [f"{each.label}: {size_text(each.bytes)}" for each in self.segments if each.bytes]
+        last = f"{'Free' if left >= 0 else 'Short'}: {size_text(abs(left))}"
+        return "\n".join([f"{self.name}, {size_text(self.capacity)}", *lines, last])
+
+
+def logged_usage(placements: Sequence[Placement]) -> dict[str, Usage]:
+    """What llama.cpp reported after a load, in the form of an estimate."""
+    return {
+        each.device_id: Usage(
+            range(each.layers),
+            *(round(size * MIB) for size in (each.weights_mib, each.cache_mib, each.compute_mib)),
+        )
+        for each in placements
+    }
+
+
+def meters(plan: Plan) -> list[Meter]:
+    found = []
+    for device in plan.used_devices:
+        is_host = device.kind == "host"
+        others = "Other programs" if is_host else "Other programs and reserved"
+        segments = [
+            Segment("other", "whole", others, device.total_bytes - device.free_bytes),
+            Segment("other", "cache", "Headroom" if is_host else "Driver overhead", overhead(device)),
+        ]
+        if usage := plan.main.get(device.id):
+            segments += _segments("main", usage)
+        if usage := plan.draft.get(device.id):
+            segments += _segments("draft", usage)
+        found.append(
+            Meter(device.name if is_host else place_name(device), device.total_bytes, tuple(segments))
+        )
+    return found
+
+
+def idle_meters(devices: Sequence[Device]) -> list[Meter]:
+    return [
+        Meter(
+            device.name if device.kind == "host" else place_name(device),
+            device.total_bytes,
+            (Segment("other", "whole", "Other programs", device.total_bytes - device.free_bytes),),
+        )
+        for device in devices[:-1] or devices
+    ]
+
+
+def _segments(owner: Literal["main", "draft"], usage: Usage) -> list[Segment]:
+    return [
+        Segment(owner, "weights", f"{owner.capitalize()} weights", usage.weights),
+        Segment(owner, "cache", f"{owner.capitalize()} cache", usage.cache),
+        Segment(owner, "compute", f"{owner.capitalize()} compute buffer", usage.compute),
+    ]
+
+
+def fully_offloaded(question: Question, context: int) -> list[tuple[Totals, int]]:
+    """For the main model and any draft: what the cards would hold, and what stays on the host."""
+
+    def whole(model: ModelSettings) -> ModelSettings:
+        return ModelSettings(model.path, -1, model.kv_type)
+
+    settings = question.settings
+    settings = replace(settings, main=whole(settings.main), draft=settings.draft and whole(settings.draft))
+    devices = question.devices if question.cards else (_ANY_CARD, *question.devices)
+    plan = plan_at(replace(question, settings=settings, devices=devices), context)
+    return [
+        (Totals.of(each for key, each in usage.items() if key != HOST_ID), usage[HOST_ID].total)
+        for usage in (plan.main, plan.draft)
+        if usage
+    ]
+
+
+def context_stops(question: Question) -> list[int]:
+    """The contexts that a slider offers: eight to each doubling, up to the trained length."""
+    longest = min(question.main.shape.trained_context or CARD_CONTEXT_LIMIT, _LONGEST_CONTEXT)
+    stops, context = [], CONTEXT_STEP
+    while context < longest:
+        stops.append(context)
+        context += max(CONTEXT_STEP, 2 ** (context.bit_length() - 4))
+    return [*stops, longest]
+
+
+def load_and_limit(plan: Plan) -> tuple[int, int]:
+    """Bytes needed and bytes free: on all the cards if the plan uses any, else in system memory."""
+    on_cards = any(device.kind != "host" for device in plan.used_devices)
+    devices = plan.devices[:-1] if on_cards else plan.devices[-1:]
+    return sum(map(plan.need, devices)), sum(device.free_bytes for device in devices)
+
+
+def memory_curves(question: Question, longest: int) -> tuple[list[int], list[int], list[int]]:
+    """Contexts, and the bytes needed at each: by the main model alone, and by both (empty with no draft)."""
+    contexts = sorted({max(longest * step // _CURVE_POINTS, 1) for step in range(_CURVE_POINTS + 1)})
+
+    def curve(asked: Question) -> list[int]:
+        return [load_and_limit(plan_at(asked, context))[0] for context in contexts]
+
+    return contexts, curve(without_draft(question)), curve(question) if question.draft else []

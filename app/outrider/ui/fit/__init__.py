@@ -1,0 +1,1 @@
+"""The Fit page, and the estimate that it shares with the model bar."""

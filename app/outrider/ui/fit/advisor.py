@@ -1,0 +1,214 @@
+"""Keeps the estimate in step with the choice, the library and the machine. Reads run in the background."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from outrider.engine.events import Answer
+from outrider.errors import InputError, OutOfMemoryError, OutriderError
+from outrider.fit.fallback import with_too_little_room
+from outrider.fit.measured import Measured, plain_speed
+from outrider.fit.placement import make_plan
+from outrider.fit.plan import Plan, Question
+from outrider.fit.report import Report, make_report
+from outrider.fit.speed import looks_spilled
+from outrider.hardware.device import Device
+from outrider.models.info import ModelInfo, inspect_model
+from outrider.models.library import Candidate, Entry, rank_drafts, scan_library
+from outrider.models.pairing import Pairing, check_pair
+from outrider.settings import LoadSettings
+from outrider.ui import jobs
+from outrider.ui.fit.devices import DeviceWatch
+from outrider.ui.jobs import Job
+from outrider.ui.workspace import Workspace
+
+_OVERRULED = "These settings have just run out of memory, so less is budgeted than the driver reports."
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    """What the headers of the chosen files say."""
+
+    paths: tuple[Path | None, Path | None] = (None, None)
+    main: ModelInfo | None = None
+    draft: ModelInfo | None = None
+    pairing: Pairing | None = None
+    problem: str = ""
+
+
+class Advisor(QObject):
+    changed = Signal()  # `report`, `problem` or the devices
+    listing_changed = Signal()  # `entries` or `candidates`
+    spilled = Signal()  # a full card ran far below its estimate
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Advisor":
+        """The one that all of a window's pages share."""
+        return workspace.findChild(cls) or cls(workspace)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._workspace = workspace
+        self._jobs: dict[str, Job] = {}
+        self._asked_paths: tuple[Path | None, Path | None] = (None, None)
+        self._overruled: Question | None = None  # stands until the choice changes or a load begins
+        self.devices = DeviceWatch(workspace)
+        self.entries: list[Entry] = []
+        self.candidates: list[Candidate] = []
+        self.inspection = Inspection()
+        self.measured = Measured.read()
+        self.report: Report | None = None  # for this machine
+        self.problem = ""  # why the choice has no report
+        workspace.choice_changed.connect(self._follow_choice)
+        workspace.loaded_changed.connect(self._follow_load)
+        workspace.library_changed.connect(self.rescan)
+        self.devices.changed.connect(self._refresh)
+        workspace.load_failed.connect(self._load_failed)
+        self.rescan()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What to know about this machine's figures."""
+        machine = self.devices.machine
+        return (*(machine.notes if machine else ()), *([_OVERRULED] if self._overruled else []))
+
+    def rescan(self) -> None:
+        self._start("scan", lambda job: scan_library(job.check), self._scanned)
+        self._inspect()
+
+    def question(self, devices: tuple[Device, ...] | None = None) -> Question | None:
+        """The choice on this machine, or on imagined devices. None until its files have been read."""
+        settings, found, machine = self._workspace.settings, self.inspection, self.devices.machine
+        if not (settings and found.main and machine) or found.problem or found.paths != self._chosen_paths():
+            return None
+        if devices:
+            settings = _unpinned(settings)
+        elif self.devices.awaits_remotes:
+            return None
+        elif self._overruled:
+            return self._overruled
+        return Question(found.main, found.draft, settings, devices or machine.devices)
+
+    def report_on(self, question: Question) -> Report:
+        return make_report(question, self.inspection.pairing, self.candidates, self.measured)
+
+    def loaded_plan(self) -> Plan | None:
+        """The estimate for the models just as they are loaded."""
+        question, loaded = self.question(), self._workspace.loaded
+        if not (question and loaded and self._workspace.ready):
+            return None
+        try:
+            return make_plan(replace(question, settings=loaded.settings))
+        except InputError:  # llama.cpp's list of devices has yet to arrive
+            return None
+
+    def learn(self, answer: Answer) -> None:
+        """Take the speeds of an answer that the loaded models have just given."""
+        if loaded := self._workspace.loaded:
+            self.measured.learn(loaded.settings, answer)
+            self.measured.save()
+            self._refresh()
+        question, plan, speed = (
+            self.question(),
+            self.loaded_plan(),
+            plain_speed(answer) or answer.tokens_per_second,
+        )
+        if question and plan and speed and len(answer.rounds) > 4 and looks_spilled(question, plan, speed):
+            self._overrule()
+            self.spilled.emit()
+
+    def _load_failed(self, error: OutriderError) -> None:
+        if isinstance(error, OutOfMemoryError):
+            self._overrule()
+
+    def _overrule(self) -> None:
+        """The hardware has shown the estimate to be too hopeful, so advise as if there were less room."""
+        if self.report and self.report.verdict.loads:
+            self._overruled = with_too_little_room(self.report.question, self.report.verdict.plan)
+            self._refresh()
+
+    def _follow_load(self) -> None:
+        if self._workspace.loading:
+            self._overruled = None
+        self._refresh()
+
+    def _start(self, name: str, work: Callable[[Job], Any], on_done: Callable[[Any], None]) -> None:
+        """A newer job of the same name takes the older one's place."""
+
+        def deliver(result: Any) -> None:
+            if self._jobs[name] is job:
+                on_done(result)
+
+        if older := self._jobs.get(name):
+            older.cancel()
+        job = self._jobs[name] = jobs.start(work, on_done=deliver)
+
+    def _chosen_paths(self) -> tuple[Path | None, Path | None]:
+        main, draft = self._workspace.choice.main, self._workspace.choice.draft
+        return main.path if main else None, draft.path if draft else None
+
+    def _follow_choice(self) -> None:
+        self._overruled = None
+        if self._chosen_paths() != self._asked_paths:
+            self._inspect()
+        self._refresh()
+
+    def _inspect(self) -> None:
+        self._asked_paths = self._chosen_paths()
+        self._start("inspect", partial(_inspect, self._asked_paths), self._inspected)
+
+    def _inspected(self, inspection: Inspection) -> None:
+        if inspection.main != self.inspection.main:
+            self.candidates = []
+        self.inspection = inspection
+        self._rank()
+        self._refresh()
+
+    def _scanned(self, entries: list[Entry]) -> None:
+        self.entries = entries
+        self._rank()
+
+    def _rank(self) -> None:
+        main, entries = self.inspection.main, self.entries
+        self._start("rank", lambda _: rank_drafts(main, entries) if main else [], self._ranked)
+        self.listing_changed.emit()
+
+    def _ranked(self, candidates: list[Candidate]) -> None:
+        if candidates != self.candidates:
+            self.candidates = candidates
+            self.listing_changed.emit()
+            self._refresh()
+
+    def _refresh(self) -> None:
+        current = self.inspection.paths == self._chosen_paths()
+        self.report, self.problem = None, self.inspection.problem if current else ""
+        if question := self.question():
+            loaded = self._workspace.loaded
+            if loaded and self._workspace.ready:  # an automatic context is settled once it is loaded
+                question = replace(
+                    question, settings=replace(question.settings, context=loaded.settings.context)
+                )
+            try:
+                self.report = self.report_on(question)
+            except InputError as error:
+                self.problem = str(error)
+        self.changed.emit()
+
+
+def _inspect(paths: tuple[Path | None, Path | None], _: Job) -> Inspection:
+    main = None
+    try:
+        main = inspect_model(paths[0]) if paths[0] else None
+        draft = inspect_model(paths[1]) if paths[1] else None
+        return Inspection(paths, main, draft, check_pair(main, draft) if main and draft else None)
+    except OutriderError as error:
+        return Inspection(paths, main, problem=str(error))
+
+
+def _unpinned(settings: LoadSettings) -> LoadSettings:
+    main, draft = replace(settings.main, devices=(), split=()), settings.draft
+    return replace(settings, main=main, draft=draft and replace(draft, devices=(), split=()))

@@ -1,0 +1,134 @@
+"""This machine's devices and the remote ones, kept fresh for the window."""
+
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from outrider.engine.events import Build, Loaded
+from outrider.engine.requests import DescribeBuild
+from outrider.errors import OutriderError
+from outrider.fit.plan import DRIVER_OVERHEAD
+from outrider.fit.units import MIB
+from outrider.hardware.bandwidth import host_bandwidth_gb_s
+from outrider.hardware.device import Device
+from outrider.hardware.machine import Machine, released, survey
+from outrider.ui import jobs
+from outrider.ui.jobs import Job
+from outrider.ui.workspace import Workspace
+
+_NOTICEABLE_BYTES = 48 * MIB  # free memory never stands still, and the verdict should not flicker with it
+
+
+class DeviceWatch(QObject):
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._workspace = workspace
+        self._seen: tuple[Device, ...] | None = None  # llama.cpp's list
+        self._described: tuple[str, ...] | None = None  # the remotes that llama.cpp was last asked about
+        self._surveyed: tuple[str, ...] | None = None  # and those that `machine` accounts for
+        self._describing: Job | None = None
+        self._survey: Job | None = None
+        self._host_speed: float | None = None
+        self.machine: Machine | None = None
+        self.problem = ""  # why the remote devices are missing
+        workspace.choice_changed.connect(self._follow_remotes)
+        workspace.loaded_changed.connect(self._follow_load)
+        self._start_survey()
+
+    @property
+    def awaits_remotes(self) -> bool:
+        remotes = self._workspace.choice.remotes
+        return bool(remotes) and self._surveyed != remotes
+
+    def poll(self) -> None:
+        """Cheap, and does nothing while the engine works, so that no measurement is disturbed."""
+        if not self._workspace.busy and not (self._survey and self._survey.active):
+            self._describe()
+            self._start_survey()
+
+    def accept(self, remotes: tuple[str, ...], build: Build | None) -> None:
+        """Take llama.cpp's answer about these remotes, or note that there was none."""
+        if build:
+            held = _held(self._workspace.loaded)
+            self._seen = tuple(released(device, held.get(device.id, 0)) for device in build.devices)
+            self.problem = ""
+        elif self._seen:
+            self._seen = tuple(device for device in self._seen if device.kind != "remote")
+        self._described = remotes
+        self._start_survey()
+
+    def retry(self) -> None:
+        self._described, self.problem = None, ""
+        self._describe()
+        self.changed.emit()
+
+    def _follow_remotes(self) -> None:
+        if self._workspace.choice.remotes != (self._described or ()):
+            self.problem = ""
+            self._describe()
+
+    def _follow_load(self) -> None:
+        if self._workspace.loaded and self.problem:
+            self.retry()
+        self._start_survey()
+
+    def _describe(self) -> None:
+        choice = self._workspace.choice
+        under_way = self._describing and self._describing.active
+        if (
+            choice.remotes != self._described
+            and (choice.main or choice.remotes or self._seen)
+            and not under_way
+        ):
+            self._describing = self._workspace.submit(
+                DescribeBuild(choice.remotes),
+                on_done=partial(self.accept, choice.remotes),
+                on_failed=partial(self._failed, choice.remotes),
+            )
+
+    def _failed(self, remotes: tuple[str, ...], error: OutriderError) -> None:
+        self.problem = str(error) if remotes else ""  # a build that will not start has a banner of its own
+        self.accept(remotes, None)
+        self.changed.emit()
+
+    def _start_survey(self) -> None:
+        workspace, seen, described, speed = self._workspace, self._seen, self._described, self._host_speed
+        pid, held = workspace.engine_pid if seen or workspace.loaded else None, _held(workspace.loaded)
+        needs_speed = workspace.choice.main is not None and not workspace.busy
+
+        def work(_: Job) -> Machine:
+            machine = survey(seen, pid, held)
+            host = replace(
+                machine.devices[-1], bandwidth_gb_s=speed or (host_bandwidth_gb_s() if needs_speed else None)
+            )
+            return replace(machine, devices=(*machine.devices[:-1], host))
+
+        def done(machine: Machine) -> None:
+            self._host_speed = machine.devices[-1].bandwidth_gb_s or self._host_speed
+            if self._survey is job and (described != self._surveyed or _differs(self.machine, machine)):
+                self.machine, self._surveyed = machine, described
+                self.changed.emit()
+
+        job = self._survey = jobs.start(work, on_done=done)
+
+
+def _held(loaded: Loaded | None) -> dict[str, int]:
+    """What our engine holds on each device, by llama.cpp's log."""
+    held: dict[str, int] = {}
+    for each in (*loaded.main, *loaded.draft) if loaded else ():
+        size = round((each.weights_mib + each.cache_mib + each.compute_mib) * MIB)
+        held[each.device_id] = held.get(each.device_id, DRIVER_OVERHEAD) + size
+    return held
+
+
+def _differs(old: Machine | None, new: Machine) -> bool:
+    if old is None or (old.notes, len(old.devices)) != (new.notes, len(new.devices)):
+        return True
+    return any(
+        replace(one, free_bytes=other.free_bytes) != other
+        or abs(one.free_bytes - other.free_bytes) > _NOTICEABLE_BYTES
+        for one, other in zip(old.devices, new.devices, strict=True)
+    )

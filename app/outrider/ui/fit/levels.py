@@ -1,0 +1,22 @@
+"""The colour of each verdict, as the name of a text role."""
+
+from typing import Literal
+
+from outrider.fit.verdict import Word
+from outrider.models.pairing import Grade
+
+Level = Literal["muted", "good", "warning", "danger"]
+
+VERDICT_LEVELS: dict[Word, Level] = {
+    "fits": "good",
+    "tight": "warning",
+    "main-only": "danger",
+    "no": "danger",
+}
+PAIR_LEVELS: dict[Grade, Level] = {
+    "good": "good",
+    "note": "good",
+    "too-large": "warning",
+    "swapped": "warning",
+    "unrelated": "danger",
+}

@@ -1,0 +1,1 @@
+"""The strip at the top of the window: which models, whether they fit, and Load."""

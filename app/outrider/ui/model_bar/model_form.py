@@ -1,0 +1,139 @@
+"""One model's cache type and placement, as a form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QSpinBox, QWidget
+
+from outrider.fit.units import size_text
+from outrider.fit.verdict import place_name
+from outrider.hardware.device import Device
+from outrider.models.shape import Shape
+from outrider.settings import KV_TYPES, ModelSettings
+from outrider.ui import theme
+from outrider.ui.fit.naming import named
+from outrider.ui.widgets import STRETCH, Label, Segmented, column, set_tooltip
+
+_CACHE_NAMES = {"f16": "f16 (full precision)", "q8_0": "q8_0 (about half)", "q4_0": "q4_0 (about a quarter)"}
+
+
+class ModelForm(QWidget):
+    edited = Signal(object)  # ModelSettings
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title = title
+        self._settings: ModelSettings | None = None
+        self._planned: ModelSettings | None = None
+        self.cache = named(f"{title} cache type", QComboBox())
+        self.cache.addItems([_CACHE_NAMES[each] for each in KV_TYPES])
+        self.place = Segmented(
+            f"{title} placement", {"auto": "Automatic", "cards": "Choose cards", "cpu": "CPU"}
+        )
+        self.layers = named(f"{title} layers on the GPU", QSpinBox())
+        self.layers.setSpecialValueText("Automatic")
+        self.experts = QCheckBox("Keep the experts on the CPU")
+        self.cards: dict[str, tuple[QCheckBox, QSpinBox]] = {}
+        self._card_grid = QGridLayout()
+        set_tooltip(
+            self.cache, "The KV cache, which grows with the context. Quantising it costs a little accuracy."
+        )
+        set_tooltip(self.layers, "The output layer counts as one. The rest run on the CPU.")
+
+        form = QFormLayout(horizontalSpacing=theme.M, verticalSpacing=theme.S)
+        form.addRow("Cache", self.cache)
+        form.addRow("Runs on", self.place)
+        form.addRow("GPU layers", self.layers)
+        self.setLayout(column(Label(title, "heading"), form, self._card_grid, self.experts, STRETCH))
+        self.cache.activated.connect(lambda index: self._edit(kv_type=KV_TYPES[index]))
+        self.place.chosen.connect(self._choose_place)
+        self.layers.valueChanged.connect(lambda layers: self._edit(gpu_layers=layers or None))
+        self.experts.clicked.connect(lambda on: self._edit(experts_on_cpu=on))
+
+    def show_model(
+        self,
+        settings: ModelSettings | None,
+        planned: ModelSettings | None,
+        shape: Shape | None,
+        cards: Sequence[Device],
+    ) -> None:
+        """`planned` is `settings` with its automatic values filled in."""
+        self._settings = None  # so that filling the form in is not taken for an edit
+        self._planned = planned
+        self.setEnabled(settings is not None)
+        self._make_card_rows(cards)
+        if settings:
+            place = "cpu" if settings.gpu_layers == 0 else "cards" if settings.devices else "auto"
+            self.cache.setCurrentIndex(KV_TYPES.index(settings.kv_type))
+            self.place.set_value(place)
+            self.place.buttons["cards"].setEnabled(bool(cards))
+            self.layers.setEnabled(bool(cards) and place != "cpu")
+            self._show_layers(settings, shape)
+            self._show_cards(settings)
+            self.experts.setChecked(settings.experts_on_cpu)
+        self.experts.setVisible(bool(cards and shape and any(shape.expert_bytes)))
+        self._settings = settings
+
+    def _show_layers(self, settings: ModelSettings, shape: Shape | None) -> None:
+        total = shape.layers if shape else max(settings.gpu_layers or 0, 1)
+        wanted = settings.gpu_layers or 0
+        if (self.layers.maximum(), self.layers.suffix()) != (total, f" of {total}"):
+            self.layers.setMaximum(total)
+            self.layers.setSuffix(f" of {total}")
+        _set_quietly(self.layers, total if wanted < 0 else wanted)
+
+    def _make_card_rows(self, cards: Sequence[Device]) -> None:
+        if [card.id for card in cards] != list(self.cards):
+            for widgets in self.cards.values():
+                for widget in widgets:
+                    widget.hide()
+                    widget.deleteLater()
+            self.cards = {card.id: (QCheckBox(), QSpinBox(minimum=1, maximum=999)) for card in cards}
+            for index, (tick, share) in enumerate(self.cards.values()):
+                share.setPrefix("share ")
+                share.setKeyboardTracking(False)
+                set_tooltip(share, "The layers are split between the cards in the ratio of their shares.")
+                self._card_grid.addWidget(tick, index, 0)
+                self._card_grid.addWidget(share, index, 1)
+                tick.clicked.connect(self._choose_cards)
+                share.valueChanged.connect(self._choose_split)
+        for card in cards:
+            tick, share = self.cards[card.id]
+            tick.setText(f"{place_name(card)}, {size_text(card.free_bytes)} free".replace("&", "&&"))
+            set_tooltip(tick, card.id)
+            share.setAccessibleName(f"{self._title} share of {card.name}")
+
+    def _show_cards(self, settings: ModelSettings) -> None:
+        shown = settings if settings.split or not self._planned else self._planned
+        shares = dict(zip(shown.devices, shown.split, strict=False))
+        for key, (tick, share) in self.cards.items():
+            tick.setChecked(key in (settings.devices or shown.devices))
+            tick.setEnabled(self.place.value() == "cards")
+            share.setVisible(len(settings.devices) > 1 and key in settings.devices)
+            _set_quietly(share, round(shares.get(key, 1)))
+
+    def _choose_place(self, place: str) -> None:
+        if place == "cards":
+            devices = (self._planned.devices if self._planned else ()) or tuple(self.cards)[:1]
+            self._edit(gpu_layers=self.layers.value() or None, devices=devices, split=())
+        else:
+            self._edit(gpu_layers=0 if place == "cpu" else None, devices=(), split=())
+
+    def _choose_cards(self) -> None:
+        devices = tuple(key for key, (tick, _) in self.cards.items() if tick.isChecked())
+        self._edit(devices=devices, split=(), **({} if devices else {"gpu_layers": 0}))
+
+    def _choose_split(self) -> None:
+        ticked = {key: float(share.value()) for key, (tick, share) in self.cards.items() if tick.isChecked()}
+        self._edit(devices=tuple(ticked), split=tuple(ticked.values()))
+
+    def _edit(self, **changes: Any) -> None:
+        if self._settings:
+            self.edited.emit(replace(self._settings, **changes))
+
+
+def _set_quietly(box: QSpinBox, value: int) -> None:
+    if box.value() != value:  # setting the same value would wipe out a number that is half typed
+        box.setValue(value)

@@ -1,0 +1,170 @@
+"""Choosing one model: from the library, a dialog, a dropped file or a pasted path."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QDragEnterEvent,
+    QDragMoveEvent,
+    QDropEvent,
+    QGuiApplication,
+    QKeyEvent,
+    QKeySequence,
+    QPainter,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QInputDialog,
+    QSizePolicy,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+)
+
+from outrider.ui import theme
+from outrider.ui.model_bar.rows import Row
+from outrider.ui.widgets import set_tooltip, tooltip
+
+_ROW = Qt.ItemDataRole.UserRole
+_POPUP_WIDTH = 560
+_ACTIONS = {"file": "Choose a file…", "paste": "Paste a path…", "folders": "Library folders…"}
+
+
+class ModelPicker(QComboBox):
+    picked = Signal(str)  # a path as it was given; empty for no model
+    folders_requested = Signal()
+    opened = Signal()
+
+    def __init__(self, name: str, placeholder: str) -> None:
+        super().__init__()
+        self._rows: Sequence[Row] = ()
+        self._chosen: Path | None = None
+        self.setAccessibleName(name)
+        self.setPlaceholderText(placeholder)
+        self.setAcceptDrops(True)
+        self.setMaxVisibleItems(12)
+        self.setMinimumContentsLength(12)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.setItemDelegate(_RowDelegate(self))
+        self.view().setMinimumWidth(_POPUP_WIDTH)
+        self.activated.connect(self._activate)
+        self._fill()
+
+    def show_rows(self, rows: Sequence[Row], chosen: Path | None) -> None:
+        if (rows, chosen) != (self._rows, self._chosen):
+            self._rows, self._chosen = rows, chosen
+            self._fill()
+
+    def browse(self) -> None:
+        folder = self._chosen.parent if self._chosen else Path.home()
+        title, filters = (
+            f"Choose the {self.accessibleName().lower()}",
+            "GGUF models (*.gguf *.GGUF);;All files (*)",
+        )
+        if name := QFileDialog.getOpenFileName(self, title, str(folder), filters)[0]:
+            self.picked.emit(name)
+
+    def showPopup(self) -> None:
+        self.opened.emit()
+        super().showPopup()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Paste):
+            self._take(QGuiApplication.clipboard().text())
+        elif event.key() in (
+            Qt.Key.Key_Up,
+            Qt.Key.Key_Down,
+            Qt.Key.Key_Space,
+            Qt.Key.Key_Return,
+            Qt.Key.Key_F4,
+        ):
+            self.showPopup()
+        else:
+            event.ignore()  # stepping through a closed list would pick models and open dialogs on the way
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        self.dragMoveEvent(event)
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        if event.mimeData().hasUrls() or event.mimeData().hasText():
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        urls = event.mimeData().urls()
+        self._take((urls[0].toLocalFile() or urls[0].toString()) if urls else event.mimeData().text())
+        event.acceptProposedAction()
+
+    def _take(self, text: str) -> None:
+        if text.strip():
+            self.picked.emit(text.strip().splitlines()[0])
+
+    def _fill(self) -> None:
+        self.clear()
+        for text in _ACTIONS.values():
+            self.addItem(text)
+        for row in self._rows:
+            self.addItem(row.text, row)
+            self.setItemData(self.count() - 1, tooltip(row.tip), Qt.ItemDataRole.ToolTipRole)
+        self._show_chosen()
+
+    def _show_chosen(self) -> None:
+        index = next((index for index, row in enumerate(self._rows) if row.path == self._chosen), None)
+        self.setCurrentIndex(-1 if index is None else index + len(_ACTIONS))
+        set_tooltip(self, self._rows[index].tip if index is not None else "Or drop a .gguf file here.")
+
+    def _activate(self, index: int) -> None:
+        self._show_chosen()  # the choice changes only once the file has proved sound
+        if index >= len(_ACTIONS):
+            self.picked.emit(str(self._rows[index - len(_ACTIONS)].path or ""))
+        elif (action := list(_ACTIONS)[index]) == "file":
+            self.browse()
+        elif action == "paste":
+            self._take(
+                QInputDialog.getText(self, self.accessibleName(), "Path of a .gguf file:" + " " * 70)[0]
+            )
+        else:
+            self.folders_requested.emit()
+
+
+class _RowDelegate(QStyledItemDelegate):
+    """A model's name and verdict, with the details below."""
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> QSize:
+        return QSize(0, option.fontMetrics.height() * (2 if index.data(_ROW) else 1) + theme.M)
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        colors, metrics, flags = theme.colors(), option.fontMetrics, Qt.AlignmentFlag
+        area = option.rect.adjusted(theme.S, theme.XS + 1, -theme.S, -theme.XS - 1)
+
+        def write(text: str, color: str, where: Qt.AlignmentFlag, width: int = area.width()) -> None:
+            painter.setPen(QColor(color))
+            painter.drawText(area, where, metrics.elidedText(text, Qt.TextElideMode.ElideRight, width))
+
+        painter.save()
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(option.rect, QColor(colors.accent_soft))
+        if row := index.data(_ROW):
+            write(
+                row.name,
+                colors.text,
+                flags.AlignTop,
+                area.width() - metrics.horizontalAdvance(row.verdict) - theme.M,
+            )
+            write(row.verdict, getattr(colors, row.level), flags.AlignTop | flags.AlignRight)
+            write(row.detail, colors.muted, flags.AlignBottom)
+        else:
+            write(index.data(), colors.accent, flags.AlignVCenter)
+        if index.row() == len(_ACTIONS):
+            painter.setPen(QColor(colors.border))
+            painter.drawLine(option.rect.topLeft(), option.rect.topRight())
+        painter.restore()

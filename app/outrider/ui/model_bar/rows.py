@@ -1,0 +1,82 @@
+"""What the two pickers list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from outrider.fit.units import size_text
+from outrider.models.info import ModelInfo
+from outrider.models.library import Candidate, Entry
+from outrider.models.location import model_stem
+from outrider.models.pairing import GRADES, Pairing
+from outrider.ui.fit.levels import PAIR_LEVELS, Level
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path | None
+    name: str
+    detail: str
+    verdict: str = ""
+    level: Level = "muted"
+
+    @property
+    def text(self) -> str:
+        """For the closed picker."""
+        return self.name if self.level == "muted" else f"{self.name}  ·  {self.verdict.lower()}"
+
+    @property
+    def tip(self) -> str:
+        return "\n".join([self.detail, *([str(self.path)] if self.path else [])])
+
+
+NO_DRAFT = Row(None, "No draft", "Guesses are then only copied from the conversation.")
+
+
+def main_rows(entries: Sequence[Entry], chosen: Path | None, info: ModelInfo | None) -> list[Row]:
+    rows = [_row(entry, None) for entry in entries]
+    return _with_chosen(rows, chosen, info, None)
+
+
+def draft_rows(
+    entries: Sequence[Entry],
+    candidates: Sequence[Candidate] | None,
+    chosen: Path | None,
+    info: ModelInfo | None,
+    pairing: Pairing | None,
+) -> list[Row]:
+    """Best first. Until there is a main model to compare with, as the library has them."""
+    if candidates is None:
+        rows = [_row(entry, None) for entry in entries]
+    else:
+        rows = [_row(each.entry, each.pairing) for each in candidates]
+    return [NO_DRAFT, *_with_chosen(rows, chosen, info, pairing)]
+
+
+def _with_chosen(
+    rows: list[Row], chosen: Path | None, info: ModelInfo | None, pairing: Pairing | None
+) -> list[Row]:
+    if chosen is None or any(row.path == chosen for row in rows):
+        return rows
+    if info is None:
+        return [Row(chosen, model_stem(chosen), str(chosen.parent)), *rows]
+    return [_row(Entry(chosen, info.label, "File", info), pairing), *rows]
+
+
+def _row(entry: Entry, pairing: Pairing | None) -> Row:
+    if entry.info is None:
+        return Row(entry.path, entry.name, entry.problem, "Cannot be used", "danger")
+    size = size_text(entry.info.file_bytes)
+    if pairing:
+        return Row(
+            entry.path,
+            entry.name,
+            f"{size} · {pairing.reason}",
+            GRADES[pairing.grade],
+            PAIR_LEVELS[pairing.grade],
+        )
+    millions = entry.info.parameters / 1e6
+    count = f"{millions / 1000:.1f}B" if millions >= 1000 else f"{millions:.3g}M"
+    return Row(
+        entry.path, entry.name, f"{size} · {count} parameters · {entry.info.architecture}", entry.source
+    )

@@ -1,0 +1,119 @@
+"""Context, threads, each model's cache and placement, and remote devices. Every edit updates the estimate."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QLayout, QSpinBox, QWidget
+
+from outrider.fit.figures import meters
+from outrider.settings import ModelSettings
+from outrider.ui import theme
+from outrider.ui.fit.advisor import Advisor
+from outrider.ui.fit.levels import VERDICT_LEVELS
+from outrider.ui.fit.memory_bar import MemoryBar
+from outrider.ui.fit.naming import named
+from outrider.ui.model_bar.model_form import ModelForm
+from outrider.ui.model_bar.remote_dialog import RemoteDialog
+from outrider.ui.widgets import STRETCH, Button, Card, Label, column, row, set_role
+from outrider.ui.workspace import Workspace
+
+
+class SettingsDialog(QDialog):
+    def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self._workspace, self._advisor = workspace, Advisor.of(workspace)
+        self.setWindowTitle("Load settings")
+        self.context = named("Context", QSpinBox(minimum=1, maximum=2**24, singleStep=1024, suffix=" tokens"))
+        self.automatic_context = QCheckBox("The largest that fits")
+        self.threads = named("CPU threads", QSpinBox(maximum=512))
+        self.threads.setSpecialValueText("Automatic")
+        self.main, self.draft = ModelForm("Main model"), ModelForm("Draft model")
+        self.remotes = named("Remote devices", QComboBox(placeholderText="None", minimumContentsLength=18))
+        self.remove_button = Button("Remove", self._remove_remote)
+        self.retry_button = Button("Connect again", self._advisor.devices.retry)
+        self.add_button = Button("Add remote device…", self._add_remote)
+        self.memory = MemoryBar(stacked=True)
+        self.verdict = Label(wrap=True)
+        self._lay_out()
+        self._show()
+        self.context.valueChanged.connect(lambda tokens: workspace.choose(context=tokens))
+        self.automatic_context.clicked.connect(
+            lambda on: workspace.choose(context=None if on else self.context.value())
+        )
+        self.threads.valueChanged.connect(lambda threads: workspace.choose(threads=threads or None))
+        self.main.edited.connect(lambda settings: workspace.choose(main=settings))
+        self.draft.edited.connect(lambda settings: workspace.choose(draft=settings))
+        self._advisor.changed.connect(self._show)
+
+    def _lay_out(self) -> None:
+        both = row(
+            Label("Context"),
+            self.context,
+            self.automatic_context,
+            STRETCH,
+            Label("CPU threads"),
+            self.threads,
+        )
+        models = row(Card(column(self.main)), Card(column(self.draft)), spacing=theme.M)
+        remotes = row(
+            Label("Remote devices"),
+            self.remotes,
+            self.remove_button,
+            self.retry_button,
+            STRETCH,
+            self.add_button,
+        )
+        reset = Button("Reset to automatic", self._reset)
+        end = row(self.verdict, reset, Button("Done", self.accept, "primary"))
+        end.setStretch(0, 1)
+        box = column(Card(both), models, Card(remotes), self.memory, end, spacing=theme.M, margin=theme.L)
+        box.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
+        self.setLayout(box)
+
+    def _show(self) -> None:
+        advisor, choice = self._advisor, self._workspace.choice
+        report, machine, found = advisor.report, advisor.devices.machine, advisor.inspection
+        plan = report.verdict.plan if report else None
+        context = choice.context or (plan.context if plan else self.context.value())
+        for box, value in ((self.context, context), (self.threads, choice.threads or 0)):
+            if box.value() != value:
+                with QSignalBlocker(box):
+                    box.setValue(value)
+        self.automatic_context.setChecked(choice.context is None)
+        cards = machine.devices[:-1] if machine else ()
+        for form, settings, planned, info in (
+            (self.main, choice.main, plan.settings.main if plan else None, found.main),
+            (self.draft, choice.draft, plan.settings.draft if plan else None, found.draft),
+        ):
+            form.show_model(settings, planned, info.shape if info else None, cards)
+        if tuple(self.remotes.itemText(index) for index in range(self.remotes.count())) != choice.remotes:
+            self.remotes.clear()
+            self.remotes.addItems(choice.remotes)
+            self.remotes.setCurrentIndex(0)
+        for widget in (self.remotes, self.remove_button):
+            widget.setEnabled(bool(choice.remotes))
+        self.retry_button.setVisible(bool(advisor.devices.problem))
+        self.memory.show_meters(meters(plan) if plan else ())
+        problem = advisor.devices.problem or advisor.problem
+        self.verdict.setText(problem or (report.verdict.headline if report else ""))
+        set_role(self.verdict, VERDICT_LEVELS[report.verdict.word] if report and not problem else "danger")
+
+    def _reset(self) -> None:
+        choice = self._workspace.choice
+        main, draft = (model and ModelSettings(model.path) for model in (choice.main, choice.draft))
+        self._workspace.choose(main=main, draft=draft, context=None, threads=None)
+
+    def _add_remote(self) -> None:
+        dialog = RemoteDialog(self._workspace, self)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.open()
+
+    def _remove_remote(self) -> None:
+        choice, address = self._workspace.choice, self.remotes.currentText()
+
+        def freed(model: ModelSettings | None) -> ModelSettings | None:
+            is_there = model and any(device.startswith(f"{address}/") for device in model.devices)
+            return replace(model, devices=(), split=()) if model and is_there else model
+
+        remotes = tuple(each for each in choice.remotes if each != address)
+        self._workspace.choose(main=freed(choice.main), draft=freed(choice.draft), remotes=remotes)

@@ -1,0 +1,83 @@
+"""Whatever stands between the chosen models and a working load, each with a button for the fix."""
+
+from collections.abc import Callable
+from functools import partial
+
+from outrider.ui.fit.advisor import Advisor
+from outrider.ui.widgets import Level, Notice
+from outrider.ui.workspace import Workspace
+
+Fix = tuple[str, Callable[[], object]]
+
+_SPILLED = (
+    "The card is full, and the model runs far below its estimate. "
+    "The driver has probably moved part of it into system memory."
+)
+
+
+class Troubles(Notice):
+    """An event, such as a refused file, stays until something changes, and hides the choice's own problem."""
+
+    def __init__(self, workspace: Workspace, advisor: Advisor, open_settings: Callable[[], object]) -> None:
+        super().__init__()
+        self._workspace, self._advisor = workspace, advisor
+        self._settings_fix: Fix = ("Load settings…", open_settings)
+        self._advice_fix: Fix = ("See advice", partial(workspace.page_requested.emit, "fit"))
+        self._shows_event = False
+        self._standing = ""
+        workspace.choice_changed.connect(self.clear)
+        workspace.loaded_changed.connect(self._follow_load)
+        advisor.changed.connect(self._show_standing)
+        advisor.spilled.connect(self._spilled)
+        self._show_standing()
+
+    def say(self, text: str, level: Level, fix: Fix | None) -> None:
+        self._shows_event = True
+        self.show_message(text, level, fix)
+
+    def clear(self) -> None:
+        self._shows_event, self._standing = False, ""
+        self.hide()
+        self._show_standing()
+
+    def _follow_load(self) -> None:
+        if self._workspace.loading:
+            self.clear()
+
+    def _spilled(self) -> None:
+        self.say(_SPILLED, "warning", self._advice_fix)
+
+    def _show_standing(self) -> None:
+        problem = self._problem()
+        text = problem[0] if problem else ""
+        if text != self._standing and not (self._shows_event and not self.isHidden()):
+            self._shows_event, self._standing = False, text
+            if problem:
+                self.show_message(*problem)
+            else:
+                self.hide()
+
+    def _problem(self) -> tuple[str, Level, Fix] | None:
+        advisor, workspace = self._advisor, self._workspace
+        found, report = advisor.inspection, advisor.report
+        drop_draft: Fix = ("Drop the draft", partial(workspace.choose, draft=None))
+        if advisor.devices.problem:
+            return advisor.devices.problem, "danger", ("Remote devices…", self._settings_fix[1])
+        if advisor.problem and not found.problem:
+            return advisor.problem, "danger", self._settings_fix
+        if advisor.problem:
+            draft_is_wrong = found.main is not None or found.paths[0] is None
+            find_model: Fix = ("Find a model", partial(workspace.page_requested.emit, "models"))
+            return advisor.problem, "danger", drop_draft if draft_is_wrong else find_model
+        if report is None or report.pairing is None or report.pairing.grade not in ("unrelated", "swapped"):
+            return None
+        level: Level = "warning" if report.pairing.compatible else "danger"
+        for advice in report.advice:
+            if advice.kind in ("swap", "other-draft"):
+                text = "Swap them" if advice.kind == "swap" else advice.text
+                return (
+                    report.pairing.reason,
+                    level,
+                    (text, partial(workspace.set_choice, advice.question.settings)),
+                )
+        return report.pairing.reason, level, drop_draft
