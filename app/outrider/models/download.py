@@ -17,6 +17,7 @@ from outrider.errors import OutriderError
 from outrider.fit.units import MIB, size_text
 from outrider.models import hub_transfer
 from outrider.models.hub_transfer import RemoteFile
+from outrider.models.location import shard_paths
 from outrider.models.progress import Report
 
 _DISK_MARGIN = 200 * MIB  # so that chats can still be saved
@@ -56,6 +57,15 @@ def download(files: Sequence[RemoteFile], folder: Path, name: str, report: Repor
             _complete(file, part, meter)
         for file, part in reversed(parts.items()):  # a split model is known by its first shard
             part.replace(folder / file.name)
+
+
+def delete_model(path: Path) -> None:
+    """With all its shards."""
+    try:
+        for shard in shard_paths(path):
+            shard.unlink(missing_ok=True)
+    except OSError as error:
+        raise OutriderError(f"{path.name} cannot be deleted: {error.strerror}. Unload it first.") from None
 
 
 class _Meter:

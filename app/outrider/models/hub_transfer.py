@@ -23,6 +23,10 @@ _REQUEST_BYTES = 32 << 30  # the hub serves at most 50 GB in one plain reply
 _SIGN_IN = "sign in with 'hf auth login' or set HF_TOKEN"
 
 
+class AccessError(InputError):
+    """The fault is with the whole repository, not with one of its files."""
+
+
 @dataclass(frozen=True, slots=True)
 class RemoteFile:
     repository: str
@@ -38,15 +42,15 @@ def explained(repository: str) -> Iterator[None]:
     try:
         yield
     except errors.GatedRepoError:
-        raise InputError(
+        raise AccessError(
             f"{repository} is gated. Accept its terms at huggingface.co/{repository}, then {_SIGN_IN}."
         ) from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise InputError(
+        raise AccessError(
             f"There is no repository {repository}. Check the spelling; if it is private, {_SIGN_IN}."
         ) from None
     except (errors.RevisionNotFoundError, errors.EntryNotFoundError):
-        raise InputError(f"{repository} has no such branch or file. Try its name alone.") from None
+        raise AccessError(f"{repository} has no such branch or file. Try its name alone.") from None
     except errors.OfflineModeIsEnabled:
         raise OutriderError(
             "Downloads are switched off by HF_HUB_OFFLINE. Unset it, and start again."

@@ -22,7 +22,7 @@ _WIDTH = 520
 
 
 class StarterPanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *, offers_others: bool = True) -> None:
         super().__init__()
         self._workspace = workspace
         self._job: jobs.Job | None = None
@@ -38,10 +38,10 @@ class StarterPanel(QWidget):
         self.progress.cancelled.connect(self._cancel)
         self.notice = Notice()
         self._format_note = Label(role="small", wrap=True)
-        self._lay_out()
+        self._lay_out(offers_others)
         self._refresh()
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, offers_others: bool) -> None:
         title = Label("Start with a small pair of models", "title", wrap=True)
         text = Label(
             f"{MAIN.name} writes the answers, and {DRAFT.name} guesses ahead for it. "
@@ -52,6 +52,8 @@ class StarterPanel(QWidget):
         for label in (title, text, self._format_note):
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
         others = Button("Find other models", lambda: self._workspace.page_requested.emit("models"), "quiet")
+        if not offers_others:
+            others.hide()
         body = column(
             STRETCH,
             title,

@@ -1,0 +1,113 @@
+"""Help > Diagnostics, and the banner that says when llama.cpp cannot use the machine's card."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QGuiApplication, QShowEvent
+from PySide6.QtWidgets import QDialog, QFrame, QLineEdit, QScrollArea, QWidget
+
+from outrider.engine.requests import DescribeBuild
+from outrider.hardware.doctor import Diagnosis, Problem, examine
+from outrider.ui import theme
+from outrider.ui.jobs import Job
+from outrider.ui.widgets import STRETCH, Button, Card, Label, Notice, column, row
+from outrider.ui.worker import call
+from outrider.ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from outrider.engine.client import Engine
+
+
+def _examine(engine: "Engine", job: Job) -> Diagnosis:
+    return examine(lambda: call(DescribeBuild(), engine, job))
+
+
+def _copier(text: str) -> Callable[[], None]:
+    return lambda: QGuiApplication.clipboard().setText(text)
+
+
+class MismatchBanner(Notice):
+    """Stays hidden on a healthy machine."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.dialog: DiagnosticsDialog | None = None
+        # Queued behind the load at start, whose process then answers at no cost.
+        QTimer.singleShot(0, self, self.check)
+
+    def check(self) -> None:
+        self._workspace.run(_examine, on_done=self._show)
+
+    def _show(self, diagnosis: Diagnosis) -> None:
+        if diagnosis.problems:
+            text = " ".join(problem.text for problem in diagnosis.problems)
+            self.show_message(
+                text, "warning" if diagnosis.build else "danger", ("How to mend it", self._open)
+            )
+
+    def _open(self) -> None:
+        self.show()  # the problem is still there
+        self.dialog = self.dialog or DiagnosticsDialog(self._workspace, self.window())
+        self.dialog.open()
+
+
+class DiagnosticsDialog(QDialog):
+    def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self._job: Job | None = None
+        self.diagnosis: Diagnosis | None = None
+        self.setWindowTitle("Diagnostics")
+        self.resize(720, 540)
+        self._area = QScrollArea(widgetResizable=True)
+        self._area.setFrameShape(QFrame.Shape.NoFrame)
+        self._status = Label(role="muted")
+        self.copy_button = Button("Copy report", self._copy, tip="The same text as 'outrider doctor' prints")
+        self.copy_button.setEnabled(False)
+        again, close = Button("Check again", self.check), Button("Close", self.accept, "primary")
+        buttons = row(self._status, STRETCH, again, self.copy_button, close)
+        self.setLayout(column(self._area, buttons, spacing=theme.M, margin=theme.L))
+        close.setFocus()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.check()
+
+    def check(self) -> None:
+        if not (self._job and self._job.active):
+            self._status.setText("Waiting for the engine…" if self._workspace.busy else "Checking…")
+            self._job = self._workspace.run(_examine, on_done=self._show)
+            self._job.ended.connect(self._status.clear)
+
+    def _show(self, diagnosis: Diagnosis) -> None:
+        self.diagnosis = diagnosis
+        box = column(*map(_problem_card, diagnosis.problems), spacing=theme.M)
+        if not diagnosis.problems:
+            box.addWidget(Label("No problems found.", "good"))
+        for heading, lines in diagnosis.sections().items():
+            labels = (Label(line, "muted", wrap=True) for line in lines)
+            box.addLayout(column(Label(heading, "strong"), *labels, spacing=theme.XS))
+        box.addStretch(1)
+        content = QWidget()
+        content.setLayout(box)
+        self._area.setWidget(content)
+        self.copy_button.setEnabled(True)
+
+    def _copy(self) -> None:
+        if self.diagnosis:
+            QGuiApplication.clipboard().setText(self.diagnosis.to_text())
+            self._status.setText("Copied.")
+
+
+def _problem_card(problem: Problem) -> Card:
+    box = column(Label(problem.text, "warning", wrap=True))
+    if problem.command:
+        command = QLineEdit(problem.command, readOnly=True)
+        command.setAccessibleName("The command that mends it")
+        command.setFont(theme.code_font())
+        command.setCursorPosition(0)
+        box.addWidget(Label("Close Outrider, then run this in a terminal:"))
+        box.addLayout(row(command, Button("Copy command", _copier(problem.command))))
+    return Card(box)

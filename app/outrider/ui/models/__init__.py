@@ -1,0 +1,1 @@
+"""The Models page: the library, suggested pairs and downloads."""

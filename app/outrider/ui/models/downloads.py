@@ -1,0 +1,106 @@
+"""The page's downloads, one after another, with their progress and outcome."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from outrider.engine.events import Progress
+from outrider.errors import InputError, OutriderError
+from outrider.models.download import download
+from outrider.models.hub import RemoteModel, list_models
+from outrider.settings import ModelSettings
+from outrider.ui import jobs
+from outrider.ui.reporting import report_to
+from outrider.ui.widgets import Notice, ProgressRow, column
+from outrider.ui.workspace import Workspace
+
+# A model, or a link that names one. Two in an order are a main model and its draft.
+Order = tuple[RemoteModel | str, ...]
+
+
+class Downloads(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._orders: deque[Order] = deque()  # the first is running
+        self._job: jobs.Job | None = None
+        self.progress = ProgressRow()
+        self.progress.cancelled.connect(self._cancel)
+        self.notice = Notice()
+        self.setLayout(column(self.notice, self.progress))
+
+    def add(self, *order: RemoteModel | str) -> None:
+        if order not in self._orders:
+            self._orders.append(order)
+            if self._job is None:
+                self.notice.hide()
+                self._start_next()
+
+    def _start_next(self) -> None:
+        order = self._orders[0]
+        self.progress.show_progress("Starting the download")
+        self._job = jobs.start(
+            partial(_fetch, order),
+            on_event=self._show_progress,
+            on_done=self._done,
+            on_failed=partial(self._failed, order),
+            on_cancelled=partial(self._stopped, order),
+        )
+        self._job.ended.connect(self._ended)
+
+    def _show_progress(self, event: Progress) -> None:
+        waiting = len(self._orders) - 1
+        self.progress.show_progress(
+            event.label + (f", {waiting} more waiting" if waiting else ""), event.fraction
+        )
+
+    def _cancel(self) -> None:
+        if self._job:
+            self._job.cancel()
+
+    def _done(self, models: Sequence[RemoteModel]) -> None:
+        use = partial(self._use, *(model.path for model in models))
+        names = " and ".join(model.name for model in models)
+        self.notice.show_message(f"Downloaded and verified: {names}.", "good", ("Load and chat", use))
+
+    def _failed(self, order: Order, error: OutriderError) -> None:
+        self.notice.show_message(str(error), fix=("Try again", self._repeat(order)))
+
+    def _stopped(self, order: Order) -> None:
+        text = "The download is stopped. What has arrived is kept, also for a later start."
+        self.notice.show_message(text, "info", ("Resume", self._repeat(order)))
+
+    def _repeat(self, order: Order) -> Callable[[], None]:
+        return partial(self.add, *order)
+
+    def _ended(self) -> None:
+        self._job = None
+        self._orders.popleft()
+        self._workspace.library_changed.emit()
+        if self._orders:
+            self._start_next()
+        else:
+            self.progress.hide()
+
+    def _use(self, main: Path, draft: Path | None = None) -> None:
+        self._workspace.choose(main=ModelSettings(main), draft=draft and ModelSettings(draft))
+        self._workspace.load()
+        self._workspace.page_requested.emit("chat")
+
+
+def _fetch(order: Order, job: jobs.Job) -> list[RemoteModel]:
+    models = [_named_by(each, job) if isinstance(each, str) else each for each in order]
+    for model in models:
+        model.check_whole()
+        download(model.files, model.folder, model.name, report_to(job))
+    return models
+
+
+def _named_by(link: str, job: jobs.Job) -> RemoteModel:
+    for model in list_models(link, job.check):
+        if model.is_wanted:
+            return model
+    raise InputError(f"{link} is no longer offered. Pick another file of it on the Hugging Face tab.")

@@ -1,0 +1,126 @@
+"""A repository's GGUF files, each with its fit verdict before it is downloaded."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QLineEdit, QStackedWidget, QWidget
+
+from outrider.errors import InputError, OutriderError
+from outrider.models.hub import RemoteModel, inspect_remote, list_models
+from outrider.models.hub_transfer import AccessError
+from outrider.models.info import ModelInfo
+from outrider.ui import jobs, theme
+from outrider.ui.fit.devices import DeviceWatch
+from outrider.ui.models.downloads import Downloads
+from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, fit_cell, problem_cell
+from outrider.ui.models.table import Table
+from outrider.ui.widgets import Button, EmptyState, Notice, ProgressRow, column, row
+
+Finding = ModelInfo | str | None  # a model's header, why it cannot be used, or nothing yet
+
+
+class HubTab(QWidget):
+    def __init__(self, watch: DeviceWatch, downloads: Downloads) -> None:
+        super().__init__()
+        self._watch, self._downloads = watch, downloads
+        self._job: jobs.Job | None = None
+        self._findings: dict[RemoteModel, Finding] = {}
+        self.link = QLineEdit(placeholderText="A repository's name or link, such as Qwen/Qwen3-8B-GGUF")
+        self.link.setAccessibleName("Hugging Face repository")
+        self.link.returnPressed.connect(self.look_up)
+        self.notice = Notice()
+        self.progress = ProgressRow()
+        self.progress.cancelled.connect(self._stop)
+        self.download_button = Button("Download", self._download, "primary")
+        self.table = Table(
+            "Files of the repository", ("Name", *FACT_COLUMNS, FIT_COLUMN), [self.download_button]
+        )
+        self.table.selection_changed.connect(self._selection_changed)
+        self._stack = QStackedWidget()
+        text = "Paste a repository's name or link to see which of its files fit, before you download."
+        self._stack.addWidget(EmptyState("Find a model on Hugging Face", text))
+        self._stack.addWidget(self.table)
+        top = row(self.link, Button("Show files", self.look_up))
+        self.setLayout(column(top, self.notice, self._stack, self.progress, spacing=theme.M))
+        watch.changed.connect(self.refresh)
+
+    def look_up(self) -> None:
+        self._stop()
+        self.notice.hide()
+        self._set_models([])
+        self.progress.show_progress("Asking Hugging Face")
+        self._job = jobs.start(
+            partial(_look_up, self.link.text()),
+            on_event=lambda event: self._heard(*event),
+            on_failed=self._explain,
+        )
+        self._job.ended.connect(self._ended)
+
+    def refresh(self) -> None:
+        self.table.show_rows({model: self._row(model) for model in self._findings})
+
+    def _stop(self) -> None:
+        if self._job:
+            self._job.cancel()
+
+    def _heard(self, job: jobs.Job, news: list[RemoteModel] | tuple[RemoteModel, Finding]) -> None:
+        if job is not self._job:
+            return
+        if isinstance(news, list):
+            self._set_models(news)
+        else:
+            model, self._findings[model] = news
+            self.table.show_row(model, self._row(model))
+        read = sum(finding is not None for finding in self._findings.values())
+        self.progress.show_progress("Reading each file's header", read / len(self._findings))
+
+    def _set_models(self, models: list[RemoteModel]) -> None:
+        self._findings = dict.fromkeys(models)
+        self.refresh()
+        self._stack.setCurrentIndex(1 if models else 0)
+        if wanted := next((model for model in models if model.is_wanted), None):
+            self.table.select(wanted)
+
+    def _explain(self, error: OutriderError) -> None:
+        if self._job and not self._job.active:  # else it is an earlier look-up's
+            self.notice.show_message(str(error), fix=("Try again", self.look_up))
+
+    def _ended(self) -> None:
+        if self._job and not self._job.active:
+            self._job = None
+            self.progress.hide()
+            self.refresh()
+
+    def _row(self, model: RemoteModel) -> Row:
+        finding = self._findings[model]
+        info = finding if isinstance(finding, ModelInfo) else None
+        if info:
+            fit = fit_cell(info, self._watch.machine)
+        elif isinstance(finding, str):
+            fit = problem_cell(finding)
+        else:
+            fit = Cell("Not read yet", tone="muted")
+        parts = f" ({len(model.files)} parts)" if len(model.files) > 1 else ""
+        name = Cell(model.name + parts + ("  ✓" if model.is_downloaded else ""), tip=model.files[0].name)
+        return Row(model, (name, *fact_cells(info, model.size), fit), fit.tip)
+
+    def _selection_changed(self) -> None:
+        model = self.table.selected
+        self.download_button.setEnabled(model is not None and not isinstance(self._findings.get(model), str))
+        self.download_button.setText("Check and use" if model and model.is_downloaded else "Download")
+
+    def _download(self) -> None:
+        self._downloads.add(self.table.selected)
+
+
+def _look_up(pasted: str, job: jobs.Job) -> None:
+    """Reports the list of models, then what each one's header says."""
+    models = list_models(pasted, job.check)
+    job.report((job, models))
+    for model in sorted(models, key=lambda model: not model.is_wanted):
+        try:
+            finding: Finding = inspect_remote(model, job.check).without_tokens()
+        except AccessError:
+            raise
+        except InputError as error:
+            finding = str(error)
+        job.report((job, (model, finding)))

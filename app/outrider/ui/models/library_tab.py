@@ -1,0 +1,136 @@
+"""Every model on this machine, and whether it fits."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt, QUrl, Signal
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QStackedWidget, QWidget
+
+from outrider import paths
+from outrider.errors import OutriderError
+from outrider.fit.units import size_text
+from outrider.models import library
+from outrider.models.download import delete_model
+from outrider.models.library import Entry
+from outrider.settings import ModelSettings
+from outrider.ui import theme
+from outrider.ui.fit.advisor import Advisor
+from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, fit_cell, problem_cell
+from outrider.ui.models.table import Table
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, row
+from outrider.ui.workspace import Workspace
+
+
+class LibraryTab(QWidget):
+    wants_models = Signal()
+
+    def __init__(self, workspace: Workspace, advisor: Advisor) -> None:
+        super().__init__()
+        self._workspace, self._advisor = workspace, advisor
+        self.summary = Label(role="muted")
+        self.notice = Notice()
+        self.main_button = Button("Use as main", lambda: self._use("main"), "primary")
+        self.draft_button = Button("Use as draft", lambda: self._use("draft"))
+        self.more_button = Button("More")
+        self.more_button.setMenu(self._make_menu())
+        columns = ("Name", *FACT_COLUMNS, "Where", FIT_COLUMN)
+        self.table = Table("Library", columns, [self.more_button, self.draft_button, self.main_button])
+        self.table.selection_changed.connect(self._selection_changed)
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.table)
+        text = "Models of LM Studio, Ollama and llama.cpp appear here, and so do those in folders you add."
+        self._stack.addWidget(
+            EmptyState("No models yet", text, ("Get the starter pair", self.wants_models.emit))
+        )
+        add = Button(
+            "Add folder…", self._ask_for_folder, tip="Its models are listed where they are, not copied"
+        )
+        top = row(self.summary, STRETCH, add, Button("Rescan", workspace.library_changed.emit))
+        self.setLayout(column(top, self.notice, self._stack, spacing=theme.M))
+        advisor.listing_changed.connect(self._refresh)
+        advisor.devices.changed.connect(self._refresh)
+        self._refresh()
+
+    def add_folder(self, folder: Path) -> None:
+        self._change(library.add_path, folder)
+
+    def _make_menu(self) -> QMenu:
+        menu = QMenu(self)
+        menu.addAction("Open its folder", self._open_folder)
+        self.forget_action = menu.addAction("Remove from the list", self._forget)
+        self.delete_action = menu.addAction("Delete from disk…", self._confirm_delete)
+        return menu
+
+    def _refresh(self) -> None:
+        entries = self._advisor.entries
+        total = size_text(sum(entry.info.file_bytes for entry in entries if entry.info))
+        count = f"{len(entries)} model{'' if len(entries) == 1 else 's'}"
+        self.summary.setText(f"{count}, {total}. Fit is for each model by itself." if entries else "")
+        self._stack.setCurrentIndex(0 if entries else 1)
+        self.table.show_rows({entry.path: self._row(entry) for entry in entries})
+
+    def _row(self, entry: Entry) -> Row:
+        fit = (
+            fit_cell(entry.info, self._advisor.devices.machine) if entry.info else problem_cell(entry.problem)
+        )
+        name = Cell(entry.info.name if entry.info else entry.name, tip=entry.name)
+        cells = (name, *fact_cells(entry.info), Cell(entry.source, tip=str(entry.path)), fit)
+        return Row(entry, cells, f"{entry.path}\n{fit.tip}")
+
+    def _selection_changed(self) -> None:
+        entry: Entry | None = self.table.selected
+        for button in (self.main_button, self.draft_button):
+            button.setEnabled(bool(entry and entry.info))
+        self.more_button.setEnabled(entry is not None)
+        added = entry and _added_as(entry)
+        self.forget_action.setVisible(added is not None)
+        self.forget_action.setText(f"Stop listing {added.name if added else ''}".replace("&", "&&"))
+        self.delete_action.setVisible(bool(entry and entry.path.is_relative_to(paths.models_folder())))
+
+    def _use(self, role: str) -> None:
+        self._workspace.choose(**{role: ModelSettings(self.table.selected.path)})
+
+    def _ask_for_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Add a folder of models"):
+            self.add_folder(Path(folder))
+
+    def _open_folder(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(self.table.selected.path.parent))
+
+    def _forget(self) -> None:
+        if added := _added_as(self.table.selected):
+            self._change(library.remove_path, added)
+
+    def _confirm_delete(self) -> None:
+        entry: Entry = self.table.selected
+        buttons = QMessageBox.StandardButton
+        box = QMessageBox(QMessageBox.Icon.NoIcon, "Delete a model", "", buttons.Cancel, self)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setText(f"Delete {entry.name} from the disk? This cannot be undone.")
+        delete = box.addButton("Delete", QMessageBox.ButtonRole.DestructiveRole)
+        delete.clicked.connect(lambda: self._delete(entry.path))
+        box.setDefaultButton(buttons.Cancel)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.open()
+
+    def _delete(self, path: Path) -> None:
+        choice = self._workspace.choice
+        roles = {"main": choice.main, "draft": choice.draft}
+        self._workspace.choose(
+            **{role: None for role, model in roles.items() if model and model.path == path}
+        )
+        self._change(delete_model, path)
+
+    def _change(self, action: Callable[[Path], object], path: Path) -> None:
+        self.notice.hide()
+        try:
+            action(path)
+        except OutriderError as error:
+            self.notice.show_message(str(error))
+        self._workspace.library_changed.emit()
+
+
+def _added_as(entry: Entry) -> Path | None:
+    """The file or folder of the user's that brings this entry into the list."""
+    return next((each for each in library.added_paths() if entry.path.is_relative_to(each)), None)

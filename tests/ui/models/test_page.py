@@ -1,0 +1,130 @@
+import shutil
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMessageBox
+
+from outrider import paths
+from outrider.ui.models.page import ModelsPage
+from tests.support.tiny import write_tiny
+
+REPOSITORY = "maker/tiny-GGUF"
+
+
+@pytest.fixture
+def page(qtbot, workspace, hub, tmp_path, monkeypatch):
+    monkeypatch.setattr("pathlib.Path.home", lambda: tmp_path)  # no other program's models
+    for name in ("XDG_CACHE_HOME", "HF_HUB_CACHE", "LLAMA_CACHE", "OLLAMA_MODELS"):
+        monkeypatch.setenv(name, str(tmp_path / "elsewhere"))
+    workspace.choose(threads=1)
+    page = ModelsPage(workspace)
+    qtbot.addWidget(page)
+    page.show()
+    return page
+
+
+def texts(table, column=0):
+    return [row.cells[column].text for row in table.rows()]
+
+
+def look_up(qtbot, page, link):
+    page.show_tab("hub")
+    page.hub.link.setText(link)
+    qtbot.keyClick(page.hub.link, Qt.Key.Key_Return)
+    qtbot.waitUntil(page.hub.progress.isHidden)
+
+
+def test_the_library_lists_sorts_and_chooses(qtbot, page, workspace, tmp_path):
+    folder = tmp_path / "mine"
+    wide = write_tiny(folder / "a-wide.gguf", width=256)
+    small = write_tiny(folder / "b-small.gguf", "mamba")
+    (folder / "c-page.gguf").write_text("<!DOCTYPE html>")
+    library, table = page.library, page.library.table
+    library.add_folder(folder)
+    qtbot.waitUntil(lambda: len(table.rows()) == 3 and all(texts(table, 6)))
+
+    assert texts(table) == ["a-wide", "b-small", "c-page"]
+    assert texts(table, 4) == ["Dense", "Recurrent", ""]
+    assert texts(table, 5) == ["Added"] * 3
+    assert texts(table, 6)[0].startswith("Fits")
+    table.view.sortByColumn(3, Qt.SortOrder.AscendingOrder)
+    assert texts(table) == ["b-small", "a-wide", "c-page"]
+
+    table.select(folder / "c-page.gguf")
+    assert "web page" in table.detail.text()
+    assert not library.main_button.isEnabled()
+    for path, button in ((wide, library.main_button), (small, library.draft_button)):
+        table.select(path)
+        button.click()
+    assert (workspace.choice.main.path, workspace.choice.draft.path) == (wide, small)
+
+    assert not library.delete_action.isVisible()
+    library.forget_action.trigger()
+    qtbot.waitUntil(lambda: not table.rows())
+    assert wide.exists()
+
+
+def test_our_own_files_are_deleted_only_after_a_yes(qtbot, page, workspace, tiny_main):
+    path = paths.models_folder() / "tiny.gguf"
+    path.parent.mkdir(parents=True)
+    shutil.copy(tiny_main, path)
+    workspace.library_changed.emit()
+    qtbot.waitUntil(lambda: bool(page.library.table.rows()))
+    page.library.table.select(path)
+    page.library.draft_button.click()
+    for answer, stays in (("Cancel", True), ("Delete", False)):
+        page.library.delete_action.trigger()
+        box = next(box for box in page.findChildren(QMessageBox) if box.isVisible())
+        next(button for button in box.buttons() if answer in button.text()).click()
+        assert path.exists() == stays
+    assert workspace.choice.draft is None
+
+
+def test_a_pasted_link_gives_verdicts_then_a_download_that_resumes(qtbot, page, hub, tiny_main):
+    data = tiny_main.read_bytes()
+    hub.repositories[REPOSITORY] = {"tiny-F32.gguf": data, "cut.gguf": data[:-100]}
+    look_up(qtbot, page, f"https://huggingface.co/{REPOSITORY}/blob/main/tiny-F32.gguf")
+    qtbot.waitUntil(lambda: all(texts(page.hub.table, 5)))
+    assert [text.split(",")[0] for text in texts(page.hub.table, 5)] == ["Cannot be used", "Fits"]
+    assert not paths.models_folder().exists()
+
+    hub.stalls_after = len(data) // 2
+    page.hub.download_button.click()
+    qtbot.waitUntil(lambda: "50%" in page.downloads.progress.label.text())
+    page.downloads.progress.cancel_button.click()
+    qtbot.waitUntil(lambda: "stopped" in page.downloads.notice.text())
+    hub.stalls_after = None
+    page.downloads.notice.fix_button.click()
+    qtbot.waitUntil(lambda: texts(page.library.table) == ["tiny-F32"])
+    assert "verified" in page.downloads.notice.text()
+    assert hub.ranges[-1] == ("tiny-F32.gguf", len(data) // 2)
+
+
+def test_a_gated_repository_is_listed_and_explained_until_the_next_look_up(qtbot, page, hub, tiny_main):
+    hub.repositories[REPOSITORY] = {"tiny.gguf": tiny_main.read_bytes()}
+    hub.gated.add(REPOSITORY)
+    look_up(qtbot, page, REPOSITORY)
+    assert "is gated" in page.hub.notice.text()
+    assert texts(page.hub.table, 5) == ["Not read yet"]
+    look_up(qtbot, page, "maker/other")
+    assert "no repository maker/other" in page.hub.notice.text()
+    assert not page.hub.table.rows()
+
+
+def test_a_suggested_pair_is_downloaded_and_loaded(qtbot, page, workspace, hub, tiny_main, tiny_draft):
+    table = page.suggested.table
+    qtbot.waitUntil(lambda: len(table.rows()) == 8)
+    pair = next(row.subject for row in table.rows() if row.cells[0].text == "Qwen3 8B")
+    for listed, source in zip(pair.models, (tiny_main, tiny_draft), strict=True):
+        files = {f"{source.stem}-Q4_K_M.gguf": source.read_bytes(), "other-Q2_K.gguf": b"not this"}
+        hub.repositories[listed.link.partition(":")[0]] = files
+    table.select(pair.models)
+    page.suggested.download_button.click()
+    qtbot.waitUntil(lambda: "verified" in page.downloads.notice.text())
+    page.downloads.notice.fix_button.click()
+    qtbot.waitUntil(lambda: workspace.ready, timeout=60_000)
+    loaded = workspace.loaded.settings
+    assert (loaded.main.path.name, loaded.draft.path.name) == (
+        "tiny-main-Q4_K_M.gguf",
+        "tiny-draft-Q4_K_M.gguf",
+    )
