@@ -1,0 +1,37 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from launcher import CHECKOUT
+
+LOAD = "import ctypes, sys; from outrider.runtime.gpu_libraries import preload; {}; ctypes.CDLL(sys.argv[1])"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="compiles ELF libraries")
+@pytest.mark.parametrize(
+    ("major", "runtime", "cublas"), [(12, "cuda_runtime", "cublas"), (13, "cu13", "cu13")]
+)
+def test_a_cuda_build_finds_the_libraries_where_pip_puts_them(tmp_path, major, runtime, cublas):
+    def library(path, *needs):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        flags = ["-shared", "-nostdlib", "-Wl,--no-as-needed", f"-Wl,-soname,test-{Path(path).name}"]
+        subprocess.run(["cc", *flags, "-o", path, *needs, "-xc", os.devnull], cwd=tmp_path, check=True)
+        return path
+
+    cudart = library(f"nvidia/{runtime}/lib/libcudart.so.{major}")
+    light = library(f"nvidia/{cublas}/lib/libcublasLt.so.{major}")
+    blas = library(f"nvidia/{cublas}/lib/libcublas.so.{major}", light)
+    backend = tmp_path / library("llama_cpp/lib/libggml-cuda.so", cudart, blas)
+    (tmp_path / "llama_cpp" / "__init__.py").touch()
+
+    def loads(first):
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tmp_path, CHECKOUT / "app")))}
+        command = [sys.executable, "-S", "-c", LOAD.format(first), backend]
+        return subprocess.run(command, env=environment, capture_output=True).returncode == 0
+
+    assert not loads("pass")
+    assert loads("preload()")

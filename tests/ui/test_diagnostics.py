@@ -1,0 +1,32 @@
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QLineEdit
+
+from outrider.ui.diagnostics import MismatchBanner
+from tests.support.unused_card import CARD, pretend_driver
+
+
+def test_an_unused_card_raises_the_banner_which_leads_to_the_command(qtbot, workspace, monkeypatch):
+    pretend_driver(monkeypatch, CARD)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", CARD.uuid)  # so that a real card stays out of it
+    banner = MismatchBanner(workspace)
+    qtbot.addWidget(banner)
+    qtbot.waitUntil(lambda: "does not see your NVIDIA GeForce RTX 3090" in banner.text(), timeout=30_000)
+
+    banner.fix_button.click()
+    dialog = banner.dialog
+    qtbot.waitUntil(dialog.copy_button.isEnabled, timeout=30_000)
+    assert banner.isVisible()
+    command = dialog.findChild(QLineEdit).text()
+    assert command.endswith("start.py --backend auto")
+    dialog.copy_button.click()
+    assert command in QGuiApplication.clipboard().text()
+    assert "23.0 GiB free of 24.0 GiB" in QGuiApplication.clipboard().text()
+
+
+def test_a_healthy_machine_has_no_banner(qtbot, workspace, monkeypatch):
+    pretend_driver(monkeypatch)
+    banner = MismatchBanner(workspace)
+    qtbot.addWidget(banner)
+    qtbot.waitUntil(lambda: workspace.busy)
+    qtbot.waitUntil(lambda: not workspace.busy, timeout=30_000)
+    assert banner.isHidden()
