@@ -32,7 +32,9 @@ class Table(QWidget):
         super().__init__()
         self._items: dict[Any, _Item] = {}
         self._figures = [index for index, title in enumerate(columns) if title in _FIGURE_COLUMNS]
-        self.view = QTreeWidget(rootIsDecorated=False, uniformRowHeights=True, allColumnsShowFocus=True)
+        self.view = QTreeWidget()
+        self.view.setRootIsDecorated(False)
+        self.view.setUniformRowHeights(True)
         self.view.setAccessibleName(name)
         self.view.setHeaderLabels(list(columns))
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
