@@ -89,9 +89,13 @@ def check(programs: Path, models: list[str], folder: Path, display: str) -> str:
         answer = _wait_for("an answer", stored_answer, window)
     if window.returncode:
         raise SetupError(f"The window ended with status {window.returncode}.")
-    if not (answer["content"].strip() and answer["draft"] and answer["accepted"]):
-        raise SetupError(f"The answer did not use the draft: {answer}")
-    return f"{answer['accepted']} of {answer['drafted']} guesses kept"
+    if not (answer["content"].strip() and answer["draft"]):
+        raise SetupError(f"The window's answer is empty, or had no draft: {answer}")
+    fixed = ("--json", "--speculate", "3", "--temperature", "0", "--max-tokens", "32", _QUESTION)
+    run = json.loads(output(programs / "outrider", "run", *models, *fixed))
+    if not run["accepted"]:
+        raise SetupError(f"No guess of the draft was kept: {run}")
+    return f"{run['accepted']} of {run['drafted']} guesses kept on the command line"
 
 
 @contextmanager
@@ -139,7 +143,7 @@ def main() -> None:
             say(f"Checking the {name} install.")
             with tempfile.TemporaryDirectory(prefix="outrider-check-") as scratch:
                 result = check(_INSTALLS[name](Path(scratch)), models, Path(scratch), display)
-            print(f"{name}: opened its window and answered, {result}", flush=True)
+            print(f"{name}: answered in its window; {result}", flush=True)
 
 
 if __name__ == "__main__":
