@@ -167,6 +167,8 @@ def _sizes_json(sizes: Totals | Usage) -> dict[str, float]:
 def _to_text(report: Report) -> str:
     question, plan, speeds = report.question, report.verdict.plan, report.speeds
     lines = [f"{report.verdict.headline}. {report.verdict.reason}", ""]
+    if report.pairing and not report.pairing.compatible:
+        lines.insert(0, "These two models do not go together.")
     lines.append(f"{'Estimate':8}{'weights':>11}{'cache':>11}{'compute':>11}  speed")
     for role, model, usage, speed in (
         ("main", question.main, plan.main, speeds.main),

@@ -6,12 +6,12 @@ from typing import Literal
 
 from outrider.fit import fallback
 from outrider.fit.placement import SMALLEST_CONTEXT, largest_context
-from outrider.fit.plan import TIGHT_BELOW, Question
+from outrider.fit.plan import THIN_MARGIN, TIGHT_BELOW, Question
 from outrider.fit.verdict import Verdict, judge, place_name
 from outrider.hardware.cards import RESERVED_BYTES
 from outrider.models.info import ModelInfo
 from outrider.models.pairing import Pairing
-from outrider.settings import KvType, ModelSettings
+from outrider.settings import KV_TYPES, ModelSettings
 
 Kind = Literal[
     "swap",
@@ -27,7 +27,6 @@ Kind = Literal[
 ]
 Attempts = Iterator[tuple[str, Question]]
 
-_CACHE_TYPES: tuple[KvType, ...] = ("q8_0", "q4_0")
 _DRAFTS_TRIED = 4
 
 
@@ -47,7 +46,8 @@ def advise(
     remedies: dict[Kind, Attempts] = {}
     if pairing and pairing.grade == "swapped":
         remedies["swap"] = _swap(question)
-    if pairing and not pairing.compatible:
+    pair_is_wrong = pairing is not None and not pairing.compatible
+    if pair_is_wrong:
         remedies = {"other-draft": _other_draft(question, drafts), "copy-only": _copy_only(question)}
     elif verdict.word != "fits":
         size = question.draft.file_bytes if question.draft else 0
@@ -62,7 +62,6 @@ def advise(
             "partial-offload": _partial_offload(question, verdict),
             "second-card": _second_card(question),
         }
-    pair_is_wrong = pairing is not None and not pairing.compatible
     found = []
     for kind, attempts in remedies.items():
         must_fit = verdict.word == "tight" and kind != "swap" and not pair_is_wrong
@@ -101,7 +100,7 @@ def _automatic(question: Question) -> Attempts:
 
 
 def _shorter_context(question: Question, context: int) -> Attempts:
-    for lowest, margin in ((2 * SMALLEST_CONTEXT, TIGHT_BELOW), (SMALLEST_CONTEXT, 0)):
+    for lowest, margin in ((2 * SMALLEST_CONTEXT, TIGHT_BELOW), (SMALLEST_CONTEXT, THIN_MARGIN)):
         if lowest < context and (shorter := largest_context(question, lowest, context, margin)):
             yield f"Shorten the context to {shorter:,} tokens", fallback.changed(question, context=shorter)
 
@@ -110,7 +109,7 @@ def _smaller_cache(question: Question, context: int) -> Attempts:
     if not question.main.shape.can_quantise_cache:
         return
     draft, attempts = question.settings.draft, []
-    for kv_type in _CACHE_TYPES[question.settings.main.kv_type != "f16" :]:
+    for kv_type in KV_TYPES[KV_TYPES.index(question.settings.main.kv_type) + 1 :]:
         changed = fallback.with_main(question, kv_type=kv_type)
         attempts.append((f"Quantise the main model's cache to {kv_type}", changed))
         if draft and question.draft and question.draft.shape.can_quantise_cache:

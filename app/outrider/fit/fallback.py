@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from outrider.fit.placement import last_passing, make_plan, plan_at
-from outrider.fit.plan import TIGHT_BELOW, Plan, Question
+from outrider.fit.plan import THIN_MARGIN, TIGHT_BELOW, Plan, Question
 
 
 def changed(question: Question, **changes: Any) -> Question:
@@ -26,7 +26,7 @@ def with_draft_on_host(question: Question) -> Question:
 
 def with_too_little_room(question: Question, plan: Plan) -> Question:
     """The question with the plan's context, and just too little memory on each device that it uses."""
-    short = {each.id: max(plan.need(each) - TIGHT_BELOW // 4, 0) for each in plan.used_devices}
+    short = {each.id: max(plan.need(each) - THIN_MARGIN, 0) for each in plan.used_devices}
     devices = tuple(replace(each, free_bytes=short.get(each.id, each.free_bytes)) for each in plan.devices)
     return replace(changed(question, context=plan.context), devices=devices)
 
@@ -47,16 +47,12 @@ def with_fewer_layers(question: Question, context: int) -> Question:
 
 
 def plan_to_load(question: Question) -> Plan:
-    """The plan that a load follows. The draft leaves the cards first, then experts, then whole layers."""
+    """The plan that a load follows. The draft leaves the cards first, then the main model's layers."""
     plan = make_plan(question)
     draft = question.settings.draft
     if card_room(plan) < 0 and draft and draft.gpu_layers is None and not draft.devices:
         question = with_draft_on_host(question)
         plan = make_plan(question)
     if card_room(plan) < 0 and question.settings.main.gpu_layers is None:
-        if any(question.main.shape.expert_bytes):
-            question = with_main(question, experts_on_cpu=True)
-            plan = make_plan(question)
-        if card_room(plan) < 0:
-            plan = make_plan(with_fewer_layers(question, plan.context))
+        plan = make_plan(with_fewer_layers(question, plan.context))
     return plan

@@ -9,7 +9,7 @@ from outrider.fit.memory import CONTEXT_STEP, Usage
 from outrider.fit.placement import CARD_CONTEXT_LIMIT, plan_at
 from outrider.fit.plan import Plan, Question, overhead
 from outrider.fit.units import MIB, size_text
-from outrider.fit.verdict import place_name
+from outrider.fit.verdict import place_names
 from outrider.hardware.device import HOST_ID, Device, Placement
 from outrider.settings import ModelSettings
 
@@ -72,33 +72,26 @@ def logged_usage(placements: Sequence[Placement]) -> dict[str, Usage]:
 
 
 def meters(plan: Plan) -> list[Meter]:
-    found = []
+    found, names = [], place_names(plan.devices)
     for device in plan.used_devices:
-        is_host = device.kind == "host"
-        others = "Other programs" if is_host else "Other programs and reserved"
-        segments = [
-            Segment("other", "whole", others, device.total_bytes - device.free_bytes),
-            Segment("other", "cache", "Headroom" if is_host else "Driver overhead", overhead(device)),
-        ]
+        margin = "Headroom" if device.kind == "host" else "Driver overhead"
+        segments = [Segment("other", "cache", margin, overhead(device))]
         if usage := plan.main.get(device.id):
             segments += _segments("main", usage)
         if usage := plan.draft.get(device.id):
             segments += _segments("draft", usage)
-        found.append(
-            Meter(device.name if is_host else place_name(device), device.total_bytes, tuple(segments))
-        )
+        found.append(_meter(device, names[device.id], segments))
     return found
 
 
 def idle_meters(devices: Sequence[Device]) -> list[Meter]:
-    return [
-        Meter(
-            device.name if device.kind == "host" else place_name(device),
-            device.total_bytes,
-            (Segment("other", "whole", "Other programs", device.total_bytes - device.free_bytes),),
-        )
-        for device in devices[:-1] or devices
-    ]
+    names = place_names(devices)
+    return [_meter(device, names[device.id], []) for device in devices[:-1] or devices]
+
+
+def _meter(device: Device, name: str, ours: list[Segment]) -> Meter:
+    others = Segment("other", "whole", "Other programs", device.total_bytes - device.free_bytes)
+    return Meter(device.name if device.kind == "host" else name, device.total_bytes, (others, *ours))
 
 
 def _segments(owner: Literal["main", "draft"], usage: Usage) -> list[Segment]:

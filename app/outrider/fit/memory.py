@@ -87,8 +87,8 @@ class Footprint:
     def compute(self) -> int:
         """The working buffer of a device that runs some layers: its widest moment decides."""
         shape, batch = self.shape, min(BATCH_TOKENS, self.context)
-        feed_forward = 3 * shape.feed_forward + (4 + shape.experts_used) * shape.embedding
-        attention = 3 * shape.attention_width + 4 * shape.embedding
+        feed_forward = 3 * shape.feed_forward + (5 + shape.experts_used) * shape.embedding
+        attention = 3 * shape.attention_width + 5 * shape.embedding
         logits = 4 * MAX_CHECK_ROWS * (shape.vocabulary + shape.embedding) + 4 * batch * shape.embedding
         return max(4 * batch * max(feed_forward, attention) + self._mask, logits)
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from outrider.errors import InputError
 from outrider.fit.memory import CONTEXT_STEP, Footprint, Usage, split_layers
-from outrider.fit.plan import DRIVER_OVERHEAD, TIGHT_BELOW, Plan, Question
+from outrider.fit.plan import DRIVER_OVERHEAD, THIN_MARGIN, TIGHT_BELOW, Plan, Question
 from outrider.hardware.device import HOST_ID, Device
 from outrider.models.info import ModelInfo
 from outrider.settings import ModelSettings
@@ -32,7 +32,9 @@ def make_plan(question: Question) -> Plan:
     limit = min(limit, question.main.shape.trained_context or limit)
     useful = min(USEFUL_CONTEXT, limit)
     context = largest_context(question, useful, limit, TIGHT_BELOW)
-    context = context or largest_context(question, min(SMALLEST_CONTEXT, limit), useful, 0)
+    smallest = min(SMALLEST_CONTEXT, limit)
+    context = context or largest_context(question, smallest, useful, THIN_MARGIN)
+    context = context or largest_context(question, smallest, smallest, 0)
     return plan_at(question, context or useful)
 
 

@@ -12,6 +12,7 @@ from outrider.settings import LoadSettings
 DRIVER_OVERHEAD = 550 * MIB  # once for each card in use
 HOST_HEADROOM = 512 * MIB  # for the engine itself, and so that the system need not swap
 TIGHT_BELOW = 1024 * MIB
+THIN_MARGIN = 256 * MIB  # the least that is aimed for, given the error of an estimate
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from outrider.fit.measured import Measured
 from outrider.fit.placement import make_plan
 from outrider.fit.plan import Plan, Question
 from outrider.fit.speed import Speeds, estimate_speeds
-from outrider.fit.verdict import Verdict, judge
+from outrider.fit.verdict import Verdict, judge, would_swap
 from outrider.fit.wording import where_text
 from outrider.hardware.device import HOST_ID
 from outrider.models.info import ModelInfo
@@ -55,7 +55,8 @@ def fallback_text(question: Question, verdict: Verdict) -> str:
     """What a load would do instead, when the automatic placement has to give something up."""
     if verdict.loads or (plan := plan_to_load(question)).settings == verdict.plan.settings:
         return ""
-    return f"Loaded as it is, it would be placed like this: {where_text(plan)}."
+    swaps = " The system would swap." if would_swap(plan) else ""
+    return f"A load would fall back to: {where_text(plan)}.{swaps}"
 
 
 def _memory_warnings(question: Question, verdict: Verdict) -> list[str]:

@@ -1,5 +1,6 @@
 """Whether the models fit, in a word and in a sentence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,12 +41,12 @@ class Verdict:
     def reason(self) -> str:
         plan = self.plan
         subject = "Both models need" if plan.draft else "The model needs"
-        devices = plan.used_devices
+        devices, names = plan.used_devices, place_names(plan.devices)
         need, free = sum(map(plan.need, devices)), sum(device.free_bytes for device in devices)
         where = " on the fullest device" if self.loads and len(devices) > 1 else ""
         sentences = [
             f"{subject} {size_text(need)} at a context of {plan.context:,} tokens. "
-            f"{size_text(free)} are free in {' + '.join(map(place_name, devices))}: "
+            f"{size_text(free)} are free ({', '.join(names[each.id] for each in devices)}): "
             f"{abs(plan.spare) >> 20:,} MiB {'spare' if self.loads else 'short'}{where}."
         ]
         if self.word == "tight":
@@ -69,6 +70,19 @@ def place_name(device: Device) -> str:
 
 def short_name(name: str) -> str:
     return name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+
+
+def numbered(names: dict[str, str]) -> dict[str, str]:
+    """Names by device id, with cards of the same name told apart."""
+    twins = {key: sorted(other for other in names if names[other] == name) for key, name in names.items()}
+    return {
+        key: f"{name} #{twins[key].index(key) + 1}" if len(twins[key]) > 1 else name
+        for key, name in names.items()
+    }
+
+
+def place_names(devices: Iterable[Device]) -> dict[str, str]:
+    return numbered({device.id: place_name(device) for device in devices})
 
 
 def would_swap(plan: Plan) -> bool:

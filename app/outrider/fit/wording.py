@@ -7,14 +7,14 @@ from outrider.fit.advice import Advice
 from outrider.fit.memory import Usage
 from outrider.fit.plan import Plan
 from outrider.fit.speed import Gain, Speed, estimate_speeds
-from outrider.fit.verdict import place_name, short_name
+from outrider.fit.verdict import numbered, place_names, short_name
 from outrider.hardware.device import HOST_ID
 from outrider.settings import ModelSettings
 
 
 def where_text(plan: Plan) -> str:
     """Where each model's layers would be."""
-    names = {device.id: place_name(device) for device in plan.devices}
+    names = place_names(plan.devices)
 
     def counts(usage: dict[str, Usage]) -> list[tuple[str, str, int]]:
         return [(key, names[key], len(each.layers)) for key, each in usage.items()]
@@ -24,9 +24,10 @@ def where_text(plan: Plan) -> str:
 
 def loaded_text(loaded: Loaded) -> str:
     """Where each model's layers really are."""
+    names = numbered({each.device_id: short_name(each.device_name) for each in (*loaded.main, *loaded.draft)})
 
     def counts(placements: Sequence[Placement]) -> list[tuple[str, str, int]]:
-        return [(each.device_id, short_name(each.device_name), each.layers) for each in placements]
+        return [(each.device_id, names[each.device_id], each.layers) for each in placements]
 
     return _both(loaded.settings.main, counts(loaded.main), loaded.settings.draft, counts(loaded.draft))
 

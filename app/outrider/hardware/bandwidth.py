@@ -1,4 +1,4 @@
-"""How fast this machine's cores read system memory. Measured, and remembered for a week."""
+"""How fast this machine's cores read system memory. Measured, and remembered for a day."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +7,9 @@ from outrider.hardware.host import usable_cores
 from outrider.models.cache_file import read_cache, write_cache
 
 _FILE, _VERSION = "host-bandwidth.json", 1
-_KEPT_SECONDS = 7 * 24 * 3600
+_KEPT_SECONDS = 24 * 3600
 _BYTES = 256 << 20  # well past the processor's caches
-_PASSES = 4
+_PASSES = 8
 
 
 def host_bandwidth_gb_s() -> float:

@@ -56,7 +56,7 @@ def check_pair(main: ModelInfo, draft: ModelInfo) -> Pairing:
     notes = []
     if gap:
         notes.append(
-            f"Their sizes differ by padding ({ours.size} and {theirs.size} tokens), which is harmless."
+            f"Their sizes differ ({ours.size} and {theirs.size} tokens): padding, which is harmless."
         )
     if differences.count:
         subject = "1 token differs" if differences.count == 1 else f"{differences.count} tokens differ"

@@ -31,8 +31,8 @@ class ContextPanel(QWidget):
         self.automatic = QCheckBox("The largest that fits")
         self.slider = named("Context", QSlider(Qt.Orientation.Horizontal))
         self.chart = Chart("Memory against context", "context (thousand tokens)", "GiB")
-        self.chart.setMinimumHeight(170)
-        self.alone, self.both = self.chart.plot(), self.chart.plot()
+        self.chart.setFixedHeight(190)
+        self.alone, self.both = self.chart.plot(antialias=True), self.chart.plot(antialias=True)
         self.marker = pg.ScatterPlotItem(size=11)
         self.limit = pg.InfiniteLine(
             angle=0, label="", labelOpts={"position": 0.01, "anchors": [(0, 1), (0, 1)]}

@@ -55,8 +55,6 @@ class DeviceWatch(QObject):
             held = _held(self._workspace.loaded)
             self._seen = tuple(released(device, held.get(device.id, 0)) for device in build.devices)
             self.problem = ""
-        elif self._seen:
-            self._seen = tuple(device for device in self._seen if device.kind != "remote")
         self._described = remotes
         self._start_survey()
 
@@ -66,9 +64,18 @@ class DeviceWatch(QObject):
         self.changed.emit()
 
     def _follow_remotes(self) -> None:
-        if self._workspace.choice.remotes != (self._described or ()):
+        remotes, described = self._workspace.choice.remotes, self._described or ()
+        if set(remotes) < set(described) and not self.problem:  # one was removed, which needs no asking
+            self._keep_only(remotes)
+            self.accept(remotes, None)
+        elif remotes != described:
             self.problem = ""
             self._describe()
+
+    def _keep_only(self, remotes: tuple[str, ...]) -> None:
+        if self._seen:
+            kept = ("", *remotes)
+            self._seen = tuple(each for each in self._seen if each.id.rpartition("/")[0] in kept)
 
     def _follow_load(self) -> None:
         if self._workspace.loaded and self.problem:
@@ -91,6 +98,7 @@ class DeviceWatch(QObject):
 
     def _failed(self, remotes: tuple[str, ...], error: OutriderError) -> None:
         self.problem = str(error) if remotes else ""  # a build that will not start has a banner of its own
+        self._keep_only(())
         self.accept(remotes, None)
         self.changed.emit()
 

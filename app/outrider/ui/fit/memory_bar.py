@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QEvent, QRectF, QSize, Qt
-from PySide6.QtGui import QBrush, QColor, QHelpEvent, QPainter, QPainterPath, QPaintEvent, QPen
+from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPainterPath, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from outrider.fit.figures import Meter, Segment
@@ -67,8 +67,7 @@ class MemoryBar(QWidget):
 
     def _paint_meter(self, painter: QPainter, meter: Meter, area: QRectF) -> None:
         colors = theme.colors()
-        outline = QPainterPath()
-        outline.addRoundedRect(area.adjusted(0.5, 0.5, -0.5, -0.5), 4, 4)
+        outline = _rounded(area.adjusted(0.5, 0.5, -0.5, -0.5), 4)
         painter.setClipPath(outline)
         painter.fillRect(area, QColor(colors.raised))
         font = painter.font()
@@ -85,14 +84,19 @@ class MemoryBar(QWidget):
         limit = area.left() + meter.capacity * scale
         rest = QRectF(min(left, limit), area.top(), abs(limit - left), area.height())
         if meter.filled > meter.capacity:
-            painter.fillRect(rest, QBrush(QColor(colors.danger), Qt.BrushStyle.BDiagPattern))
-            painter.fillRect(QRectF(limit - 1.5, area.top(), 3, area.height()), QColor(colors.danger))
+            painter.strokePath(_rounded(rest.adjusted(1, 1.5, -1.5, -1.5), 2), QPen(QColor(colors.danger), 3))
         else:
             _caption(
                 painter, rest, colors.muted, [f"{size_text(meter.capacity - meter.filled)} free", "free"]
             )
         painter.setClipping(False)
         painter.strokePath(outline, QPen(QColor(colors.border)))
+
+
+def _rounded(area: QRectF, radius: float) -> QPainterPath:
+    path = QPainterPath()
+    path.addRoundedRect(area, radius, radius)
+    return path
 
 
 def _captions(segment: Segment) -> list[str]:

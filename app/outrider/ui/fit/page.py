@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QScrollArea, QStackedLayout, QWidget
 
@@ -39,8 +40,8 @@ class FitPage(QFrame):
             "Will they fit?", _EMPTY, ("Find models", partial(workspace.page_requested.emit, "models"))
         )
         self.chooser = CardChooser()
-        self.headline, self.reason = Label(role="title"), Label(role="muted", wrap=True)
-        self.memory = MemoryBar(stacked=True)
+        self.headline, self.reason = Label(role="title"), Label(wrap=True)
+        self.memory = MemoryBar()
         self.warnings = Notice(closable=False)
         self.advice = AdvicePanel()
         self.context = ContextPanel()
@@ -65,17 +66,21 @@ class FitPage(QFrame):
         )
         sizes = Card(column(Label("Memory", "heading"), self.sizes, self.footnote))
         speeds = Card(column(Label("Speed", "heading"), self.speeds))
-        left = column(self._advice_card, Card(column(self.context)), spacing=theme.M)
-        left.setStretch(1, 1)
-        columns = row(left, column(sizes, speeds, self._pair_card, STRETCH, spacing=theme.M), spacing=theme.M)
-        columns.setStretch(0, 5)
-        columns.setStretch(1, 4)
-        top = column(row(self.headline, STRETCH, self.chooser), self.reason, self.memory, self.warnings)
-        box = column(top, columns, spacing=theme.M, margin=theme.L)
-        box.setStretch(1, 1)
+        # Nothing above the slider changes height, so it stays under the pointer while it is dragged.
+        left = column(Card(column(self.context)), sizes, STRETCH, spacing=theme.M)
+        right = column(
+            self.reason, self.warnings, self._advice_card, speeds, self._pair_card, STRETCH, spacing=theme.M
+        )
+        columns = row(left, right, spacing=theme.M)
+        for side in (0, 1):
+            columns.setStretch(side, 1)
+        top = row(self.headline, STRETCH, self.chooser)
+        box = column(top, self.memory, columns, spacing=theme.M, margin=theme.L)
+        box.setStretch(2, 1)
         content = QWidget()
         content.setLayout(box)
         self._scroll = QScrollArea(widgetResizable=True)
+        self._scroll.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self._scroll.setWidget(content)
         self._stack = QStackedLayout(self)
         self._stack.addWidget(self.empty)
@@ -103,9 +108,9 @@ class FitPage(QFrame):
             if problem or self._workspace.choice.main is None:  # otherwise a new report is on its way
                 self.empty.text.setText(problem or _EMPTY)
                 self._stack.setCurrentWidget(self.empty)
-            self._scroll.setEnabled(False)
+            self.advice.setEnabled(False)
             return
-        self._scroll.setEnabled(True)
+        self.advice.setEnabled(True)
         self._stack.setCurrentWidget(self._scroll)
         self._show_memory(report)
         self._show_warnings(report)
@@ -124,11 +129,11 @@ class FitPage(QFrame):
         as_loaded = self._advisor.loaded_plan() if report is self._advisor.report else None
         plan, loaded = as_loaded or report.verdict.plan, self._workspace.loaded if as_loaded else None
         self.headline.setText(report.verdict.headline)
-        where = f"Loaded: {loaded_text(loaded)}." if loaded else f"Placement: {where_text(plan)}."
-        self.reason.setText(f"{report.verdict.reason} {where}")
+        self.reason.setText(report.verdict.reason)
         self.memory.show_meters(meters(plan))
         self.sizes.show_rows(memory_rows(plan, loaded))
-        self.footnote.setText(memory_footnote(plan))
+        where = f"Loaded: {loaded_text(loaded)}." if loaded else f"Estimated for {where_text(plan)}."
+        self.footnote.setText(f"{memory_footnote(plan)}\n{where}")
 
     def _show_warnings(self, report: Report) -> None:
         notes = self._advisor.notes if not self.chooser.cards() else ()

@@ -149,7 +149,6 @@ class ModelBar(QFrame):
         set_tooltip(self.verdict, report.verdict.reason if report else "")
         self.details_button.setVisible(report is not None)
         self.details_button.setText("Advice" if report and report.advice else "Details")
-        self.settings_button.setEnabled(self._workspace.choice.main is not None)
         status = status_text(self._workspace.loaded, self._workspace.ready, report, machine)
         self.status.setText(status)
         set_tooltip(self.status, status)

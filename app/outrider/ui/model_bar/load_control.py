@@ -11,7 +11,7 @@ from outrider.fit.units import size_text
 from outrider.fit.verdict import would_swap
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.model_bar.troubles import Troubles
-from outrider.ui.widgets import Button, ProgressRow, row
+from outrider.ui.widgets import Button, IconButton, ProgressRow, row
 from outrider.ui.workspace import Workspace
 
 
@@ -22,7 +22,8 @@ class LoadControl(QWidget):
         self.button = Button("Load", self._load, "primary")
         self.unload_button = Button("Unload", workspace.unload, tip="Free the models' memory")
         self.progress = ProgressRow()  # too wide to sit here: the bar lays it out
-        self.setLayout(row(self.unload_button, self.button))
+        self.copy_button = IconButton("copy", "Copy as a llama-server command", self._copy_command)
+        self.setLayout(row(self.copy_button, self.unload_button, self.button))
         self.progress.cancelled.connect(workspace.cancel_load)
         workspace.load_progress.connect(self._show_progress)
         workspace.loaded_changed.connect(self.refresh)
@@ -34,6 +35,16 @@ class LoadControl(QWidget):
             self._troubles.say(text, "warning", ("Load anyway", self._workspace.load))
         else:
             self._workspace.load()
+
+    def _copy_command(self) -> None:
+        from outrider.ui.compare.command import copy_as_command  # kept off the path to the first paint
+
+        say = self._troubles.say
+        copy_as_command(
+            self._workspace,
+            lambda text: say(text, "good", None),
+            lambda error: say(str(error), "danger", None),
+        )
 
     def _missing_system_memory(self) -> int:
         question, machine = self._advisor.question(), self._advisor.devices.machine
@@ -54,6 +65,7 @@ class LoadControl(QWidget):
         self.button.setText("Reload" if workspace.loaded else "Load")
         self.button.setVisible(not workspace.ready)
         self.button.setEnabled(workspace.settings is not None and not workspace.loading)
+        self.copy_button.setEnabled(workspace.settings is not None)
         self.unload_button.setVisible(workspace.loaded is not None and not workspace.loading)
         if not workspace.loading:
             self.progress.hide()

@@ -8,7 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QSpinBox, QWidget
 
 from outrider.fit.units import size_text
-from outrider.fit.verdict import place_name
+from outrider.fit.verdict import place_names
 from outrider.hardware.device import Device
 from outrider.models.shape import Shape
 from outrider.settings import KV_TYPES, ModelSettings
@@ -99,9 +99,10 @@ class ModelForm(QWidget):
                 self._card_grid.addWidget(share, index, 1)
                 tick.clicked.connect(self._choose_cards)
                 share.valueChanged.connect(self._choose_split)
+        names = place_names(cards)
         for card in cards:
             tick, share = self.cards[card.id]
-            tick.setText(f"{place_name(card)}, {size_text(card.free_bytes)} free".replace("&", "&&"))
+            tick.setText(f"{names[card.id]}, {size_text(card.free_bytes)} free".replace("&", "&&"))
             set_tooltip(tick, card.id)
             share.setAccessibleName(f"{self._title} share of {card.name}")
 

@@ -69,7 +69,7 @@ class RemoteDialog(QDialog):
 
     def _connected(self, remotes: tuple[str, ...], build: Build) -> None:
         if self._job:
-            Advisor.of(self._workspace).devices.accept(remotes, build)
+            Advisor.of(self._workspace).devices.accept(remotes, build)  # first, to spare asking again
             self._workspace.choose(remotes=remotes)
             self.accept()
 

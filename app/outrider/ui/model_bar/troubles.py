@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.widgets import Level, Notice
 from outrider.ui.workspace import Workspace
@@ -16,15 +17,18 @@ _SPILLED = (
 
 
 class Troubles(Notice):
-    """An event, such as a refused file, stays until something changes, and hides the choice's own problem."""
+    """An event, such as a failed load, stays until something changes, and hides the choice's own problem."""
 
     def __init__(self, workspace: Workspace, advisor: Advisor, open_settings: Callable[[], object]) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, advisor
         self._settings_fix: Fix = ("Load settings…", open_settings)
         self._advice_fix: Fix = ("See advice", partial(workspace.page_requested.emit, "fit"))
+        self._models_fix: Fix = ("Find a model", partial(workspace.page_requested.emit, "models"))
         self._shows_event = False
         self._standing = ""
+        workspace.load_failed.connect(self._failed)
+        workspace.engine_lost.connect(self._failed)
         workspace.choice_changed.connect(self.clear)
         workspace.loaded_changed.connect(self._follow_load)
         advisor.changed.connect(self._show_standing)
@@ -47,6 +51,17 @@ class Troubles(Notice):
     def _spilled(self) -> None:
         self.say(_SPILLED, "warning", self._advice_fix)
 
+    def _failed(self, error: OutriderError) -> None:
+        fix: Fix | None = ("Try again", self._workspace.load)
+        if isinstance(error, OutOfMemoryError):
+            fix = self._advice_fix
+        elif isinstance(error, EngineCrashedError | RemoteError):
+            fix = ("Reload", self._workspace.load)
+        elif isinstance(error, InputError):
+            problem = self._problem()
+            fix = problem[2] if problem else self._models_fix
+        self.say(str(error), "danger", fix)
+
     def _show_standing(self) -> None:
         problem = self._problem()
         text = problem[0] if problem else ""
@@ -67,8 +82,7 @@ class Troubles(Notice):
             return advisor.problem, "danger", self._settings_fix
         if advisor.problem:
             draft_is_wrong = found.main is not None or found.paths[0] is None
-            find_model: Fix = ("Find a model", partial(workspace.page_requested.emit, "models"))
-            return advisor.problem, "danger", drop_draft if draft_is_wrong else find_model
+            return advisor.problem, "danger", drop_draft if draft_is_wrong else self._models_fix
         if report is None or report.pairing is None or report.pairing.grade not in ("unrelated", "swapped"):
             return None
         level: Level = "warning" if report.pairing.compatible else "danger"
