@@ -71,7 +71,7 @@ def command_in_engine(
 
 
 def tuned_length(settings: LoadSettings) -> int | None:
-    """The best fixed length for this pair in the newest tuning that has it. Measured goes before predicted."""
+    """This pair's best fixed length in the newest tuning that has it. Measured goes before predicted."""
     for tuning in store.tunings():
         if tuning.setup.loaded.settings.main.path != settings.main.path or settings.draft is None:
             continue

@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -96,9 +97,7 @@ def _check(result: Result) -> None:
             raise ValueError("no lanes")
         for run in race.runs:
             rounds = run.answer.rounds
-            in_order = all(
-                one.elapsed < other.elapsed for one, other in zip(rounds, rounds[1:], strict=False)
-            )
+            in_order = all(one.elapsed < other.elapsed for one, other in pairwise(rounds))
             if not in_order or any(
                 len(each.pieces) != len(each.tokens) or not 0 <= each.kept <= len(each.guesses)
                 for each in rounds

@@ -1,0 +1,150 @@
+"""Draft off against draft on: one run at a time, under the same conditions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from outrider.decoding.model import shared_length
+from outrider.engine.events import Loaded, Round
+from outrider.engine.requests import Call, CountPrompt
+from outrider.errors import CancelledError, InputError, PromptTooLongError
+from outrider.measure.fork import examine_fork
+from outrider.measure.records import Fork, Lane, Race, Run, Setup, Survey, Task
+from outrider.measure.runner import Runner, frozen, task_of, without_thinking
+from outrider.measure.wording import LANE_NAMES
+from outrider.measure.workloads import Workload, built_in_workloads
+from outrider.settings import Speculation, check_speculation
+
+DEFAULT_REPEATS = 3
+_WARM_UP_SHARE, _FORK_SHARE = 0.04, 0.04
+
+
+class NoDraftError(InputError):
+    """The on lane would have no draft to run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    speculation: Speculation = "auto"
+    repeats: int = DEFAULT_REPEATS
+    copy_lane: bool = False
+
+    @property
+    def lanes(self) -> tuple[Lane, ...]:
+        return ("off", "on", "copy") if self.copy_lane and self.speculation != "copy" else ("off", "on")
+
+    def of(self, lane: Lane) -> Speculation:
+        return self.speculation if lane == "on" else lane
+
+
+@dataclass(frozen=True, slots=True)
+class LaneStarted:
+    lane: Lane
+    repeat: int
+
+
+@dataclass(frozen=True, slots=True)
+class LaneRound:
+    lane: Lane
+    round: Round
+
+
+def check_rules(rules: Rules, has_draft: bool) -> None:
+    if rules.speculation == "off":
+        raise InputError("Speculation is off, so there is nothing to compare. Use auto, copy or a number.")
+    if not has_draft and rules.speculation != "copy":
+        raise NoDraftError("No draft model is loaded, so there is no 'draft on' to compare.")
+    check_speculation(rules.speculation, has_draft)
+
+
+def schedule(rules: Rules) -> Iterator[tuple[int, Lane]]:
+    """The order turns round with each repeat, so that a machine that warms or tires favours no lane."""
+    for repeat in range(rules.repeats):
+        for lane in reversed(rules.lanes) if repeat % 2 else rules.lanes:
+            yield repeat, lane
+
+
+def run_race(runner: Runner, task: Task, rules: Rules) -> Race:
+    """Reports `LaneStarted` and `LaneRound`. Once it has warmed up, a stop gives a partial race."""
+    setup = _get_ready(runner, [task], rules)
+    with runner.part("", _WARM_UP_SHARE, 1):
+        return _race(runner, setup, task, rules)
+
+
+def run_survey(runner: Runner, base: Task, workloads: Sequence[Workload] | None, rules: Rules) -> Survey:
+    """A race for each workload; None is the built-in ones. Reports the survey so far after each."""
+    built_in = workloads is None
+    base = without_thinking(base) if built_in else base
+    tasks = [task_of(each, base) for each in (built_in_workloads() if workloads is None else workloads)]
+    survey = Survey(_get_ready(runner, tasks, rules), built_in, partial=True)
+    with runner.part("", _WARM_UP_SHARE, 1):
+        for number, task in enumerate(tasks):
+            with runner.part(task.name, number / len(tasks), (number + 1) / len(tasks)):
+                race = _race(runner, survey.setup, task, rules)
+            survey = replace(survey, races=(*survey.races, race))
+            if race.partial:
+                return survey
+            runner.report(survey)
+    return replace(survey, partial=False)
+
+
+def _get_ready(runner: Runner, tasks: Sequence[Task], rules: Rules) -> Setup:
+    loaded: Loaded = runner.loaded
+    check_rules(rules, has_draft=loaded.settings.draft is not None)
+    for task in tasks:
+        try:
+            runner.call(CountPrompt(task.prompt))
+        except PromptTooLongError as error:
+            raise (PromptTooLongError(f"{task.name}: {error}") if len(tasks) > 1 else error) from None
+    for number, lane in enumerate(rules.lanes):
+        share = _WARM_UP_SHARE / len(rules.lanes)
+        with runner.part("Warming up", number * share, (number + 1) * share):
+            runner.warm_up(rules.of(lane))
+    return runner.setup()
+
+
+def _race(runner: Runner, setup: Setup, task: Task, rules: Rules) -> Race:
+    race = Race(setup, frozen(task), rules.speculation, rules.lanes, rules.repeats)
+    turns = list(schedule(rules))
+    share = (1 - _FORK_SHARE) / len(turns)
+
+    def tell(lane: Lane, each: Round) -> None:
+        runner.report(LaneRound(lane, each))
+
+    try:
+        for number, (repeat, lane) in enumerate(turns):
+            label = f"{LANE_NAMES[lane]}, run {repeat + 1} of {rules.repeats}"
+            with runner.part(label, number * share, (number + 1) * share):
+                runner.report(LaneStarted(lane, repeat))
+                answer = runner.answer(race.task, rules.of(lane), partial(tell, lane))
+            race = replace(race, runs=(*race.runs, Run(lane, repeat, answer)))
+            race = replace(race, forks=find_forks(race))
+            if answer.stop == "stopped":
+                raise CancelledError
+        for fork in race.forks:
+            with runner.part("Looking into the first difference", 1 - _FORK_SHARE, 1):
+                pair = (race.answers(lane)[fork.repeat].tokens for lane in (race.lanes[0], fork.lane))
+                evidence = runner.call(Call(examine_fork, (race.task, *pair)))
+            forks = (replace(each, evidence=evidence) if each is fork else each for each in race.forks)
+            race = replace(race, forks=tuple(forks))
+    except CancelledError:
+        return replace(race, partial=True)
+    return race
+
+
+def find_forks(race: Race) -> tuple[Fork, ...]:
+    """Each lane's earliest difference from the off run of the same repeat."""
+    off = {run.repeat: run.answer for run in race.runs if run.lane == "off"}
+    forks: dict[Lane, Fork] = {}
+    for run in race.runs:
+        if run.lane == "off" or run.repeat not in off:
+            continue
+        pair = off[run.repeat], run.answer
+        index = shared_length(pair[0].tokens, pair[1].tokens)
+        longest = max(len(each.tokens) for each in pair)
+        # An answer that was cut off says nothing about what would have come next.
+        if index == longest or any(len(each.tokens) == index and each.stop != "end" for each in pair):
+            continue
+        if run.lane not in forks or index < forks[run.lane].index:
+            forks[run.lane] = Fork(run.lane, run.repeat, index)
+    return tuple(forks.values())

@@ -1,0 +1,146 @@
+"""Finds the best draft and length: predicts every setting from one recorded answer, then runs the leaders."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from outrider.engine.requests import Call, CountPrompt, SwapDraft
+from outrider.errors import CancelledError, InputError, OutOfMemoryError
+from outrider.measure.records import Draft, Skipped, Task, Trial, Tuning, held_mib
+from outrider.measure.runner import Runner, frozen, model_name, task_of, without_thinking
+from outrider.measure.scoring import check_room, score_draft, time_every_width
+from outrider.measure.wording import trial_name
+from outrider.measure.workloads import Workload
+from outrider.models.info import inspect_model
+from outrider.models.library import rank_drafts, scan_library
+from outrider.settings import ModelSettings
+
+DEFAULT_TOKENS = 80
+DEFAULT_WORKLOAD = "code"
+
+_LEAST_TOKENS = 8
+_LEADING_DRAFTS, _LEADING_LENGTHS, _FINALISTS = 3, 3, 3
+_CONTENDS = 0.85  # of the best speed so far
+
+
+def built_in_task(workload: Workload, base: Task) -> Task:
+    """At the user's own temperature, since that is what the pick will be used with."""
+    return task_of(replace(workload, temperature=None), without_thinking(base))
+
+
+def find_drafts(
+    main: ModelSettings, named: Sequence[ModelSettings], check_cancelled: Callable[[], object] = lambda: None
+) -> list[ModelSettings]:
+    """The named drafts, then those in the library that go with the main model and are smaller."""
+    suitable = [
+        ModelSettings(each.entry.path)
+        for each in rank_drafts(inspect_model(main.path), scan_library(check_cancelled))
+        if each.pairing.grade not in ("unrelated", "swapped")
+        and each.entry.path.resolve() != main.path.resolve()
+    ]
+    drafts: dict[object, ModelSettings] = {}
+    for draft in (*named, *suitable):
+        drafts.setdefault(draft.path.resolve(), draft)
+    return list(drafts.values())
+
+
+def run_tune(runner: Runner, task: Task, drafts: Sequence[ModelSettings]) -> Tuning:
+    """Keeps the main model loaded, and puts the loaded draft back. Reports the tuning so far as it grows."""
+    runner.call(CountPrompt(task.prompt))
+    before = runner.loaded.settings.draft
+    tuner = _Tuner(runner, Tuning(runner.setup(), frozen(task), partial=True))
+    try:
+        tuner.run(drafts)
+    except CancelledError:
+        if not tuner.tuning.trials:
+            raise
+    finally:
+        if (loaded := runner.engine.loaded) and loaded.settings.draft != before:
+            runner.engine.call(SwapDraft(before))
+    return tuner.tuning
+
+
+def leaders(trials: Sequence[Trial]) -> list[Trial]:
+    """What deserves a real run: the best lengths, and Auto and the best length of each leading draft."""
+    fixed = sorted((each for each in trials if each.predicted), key=lambda each: -each.speed)
+    drafts = list(dict.fromkeys(each.draft for each in fixed))[:_LEADING_DRAFTS]
+    chosen = [Trial(None, "copy")]
+    for draft in drafts:
+        chosen.append(Trial(draft, "auto"))
+        best = next(each for each in fixed if each.draft == draft)
+        close = [each for each in fixed[:_LEADING_LENGTHS] if each.draft == draft and each != best]
+        chosen += [best, *close] if best.speed >= _CONTENDS * fixed[0].speed else []
+    return chosen
+
+
+class _Tuner:
+    def __init__(self, runner: Runner, tuning: Tuning) -> None:
+        self._runner = runner
+        self.tuning = tuning
+
+    def run(self, drafts: Sequence[ModelSettings]) -> None:
+        runner = self._runner
+        with runner.part("Warming up", 0, 0.02):
+            runner.warm_up("off")
+        with runner.part("Timing the main model", 0.02, 0.07):
+            runner.call(Call(time_every_width))
+        with runner.part("Recording an answer", 0.07, 0.17):
+            recorded = self._measure(Trial(None, "off"))
+        for number, draft in enumerate(drafts):
+            name, share = model_name(draft.path), 0.1 / len(drafts)
+            with runner.part(f"Scoring {name}", 0.17 + number * share, 0.17 + (number + 1) * share):
+                self._score(name, draft, recorded)
+        self._confirm(leaders(self.tuning.trials), 0.27, 0.75)
+        # The finalists run again in the other order, so that neither luck nor their turn decides.
+        measured = [each for each in self.tuning.ranked if each.measured]
+        finalists = [each for each in measured[:_FINALISTS] if each.speed >= _CONTENDS * measured[0].speed]
+        self._confirm([each for each in reversed(self.tuning.trials) if each in finalists], 0.75, 1)
+        self.tuning = replace(self.tuning, partial=False)
+
+    def _score(self, name: str, settings: ModelSettings, recorded: list[int]) -> None:
+        runner = self._runner
+        try:
+            if runner.loaded.settings.draft != settings:
+                runner.call(Call(check_room, (settings,)))
+            with runner.part("", 0, 0.5):
+                self._use(settings)
+        except (InputError, OutOfMemoryError) as error:
+            self.tuning = replace(self.tuning, skipped=(*self.tuning.skipped, Skipped(name, str(error))))
+            return
+        with runner.part("", 0.5, 1):
+            agreement, gains = runner.call(Call(score_draft, (self.tuning.task, recorded)))
+        loaded, plain = runner.loaded, self.tuning.trials[0].speed
+        assert loaded.settings.draft
+        draft = Draft(name, loaded.settings.draft, held_mib(loaded.draft), agreement)
+        self._note(*(Trial(draft, length, gain * plain) for length, gain in gains.items()))
+
+    def _confirm(self, trials: Sequence[Trial], start: float, end: float) -> None:
+        share = (end - start) / len(trials)
+        for number, trial in enumerate(trials):
+            began = start + number * share
+            with self._runner.part(f"Running {trial_name(trial)}", began, began + share):
+                if trial.draft:
+                    with self._runner.part("", 0, 0):
+                        self._use(trial.draft.settings)
+                self._measure(trial)
+
+    def _use(self, draft: ModelSettings) -> None:
+        if self._runner.loaded.settings.draft != draft:
+            self._runner.call(SwapDraft(draft))
+
+    def _measure(self, trial: Trial) -> list[int]:
+        answer = self._runner.answer(self.tuning.task, trial.speculation)
+        if answer.stop == "stopped":
+            raise CancelledError
+        if not self.tuning.trials and len(answer.tokens) < _LEAST_TOKENS:
+            raise InputError(
+                f"The answer has only {len(answer.tokens)} of the {_LEAST_TOKENS} tokens that tuning needs. "
+                "Use a prompt with a longer answer, or a higher token limit."
+            )
+        if speed := answer.tokens_per_second:
+            self._note(replace(trial, measured=(*trial.measured, speed)))
+        return answer.tokens
+
+    def _note(self, *trials: Trial) -> None:
+        merged = {(each.draft, each.speculation): each for each in (*self.tuning.trials, *trials)}
+        self.tuning = replace(self.tuning, trials=tuple(merged.values()))
+        self._runner.report(self.tuning)

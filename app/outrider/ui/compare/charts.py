@@ -1,0 +1,191 @@
+"""The page's charts. Each keeps what it was shown, and draws it again when the theme changes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from outrider.engine.events import Round
+from outrider.measure.figures import kept_by_position, sums_of, tokens_against_time
+from outrider.measure.records import Lane, Race, Survey, Tuning
+from outrider.measure.report import survey_label
+from outrider.measure.verdict import word_for
+from outrider.ui import theme
+from outrider.ui.charts import Chart, pen
+from outrider.ui.compare.lane_pane import LANE_SERIES
+from outrider.ui.widgets import STRETCH, Label, Legend, column, row
+
+# For the drafts of a tuning, best first. Lines beyond these share the last.
+DRAFT_SERIES = ("draft", "rejected", "text", "other")
+
+
+def titled(chart: Chart, legend: Mapping[str, str] | QWidget, tip: str = "") -> QVBoxLayout:
+    key = legend if isinstance(legend, QWidget) else Legend(legend)
+    box = column(row(Label(chart.accessibleName(), "strong", tip=tip), STRETCH, key), chart, spacing=0)
+    box.setStretch(1, 1)
+    return box
+
+
+class _Drawn(Chart):
+    def __init__(self, name: str, x_unit: str, y_unit: str) -> None:
+        super().__init__(name, x_unit, y_unit)
+        self._shown: tuple[Any, ...] = ()
+        self.setMinimumHeight(5 * theme.XL)
+        theme.changed.connect(self._redraw)
+
+    def sizeHint(self) -> QSize:
+        return QSize(8 * theme.XL, 5 * theme.XL)
+
+    def present(self, *shown: Any) -> None:
+        """Takes the arguments of `draw`."""
+        self._shown = shown
+        self._redraw()
+
+    def _redraw(self) -> None:
+        self.getPlotItem().clear()
+        if self._shown:
+            self.draw(*self._shown)
+
+    def _bars(self, series: str, **shape: Any) -> None:
+        self.addItem(pg.BarGraphItem(brush=getattr(theme.colors(), series), pen=pg.mkPen(None), **shape))
+
+    def _text(self, text: str, x: float, y: float, anchor: tuple[float, float]) -> None:
+        item = pg.TextItem(text, theme.colors().text, anchor=anchor)
+        item.setPos(x, y)
+        self.addItem(item)
+
+    def _level(self, value: float, series: str, *, angle: int = 0) -> None:
+        self.addItem(pg.InfiniteLine(value, angle, pen(getattr(theme.colors(), series), 1.5, dashed=True)))
+
+    def _span(self, side: str, low: float, high: float) -> None:
+        """Sets an axis's range, with a few round ticks."""
+        (self.setXRange if side == "bottom" else self.setYRange)(low, high, padding=0)
+        scale = 10 ** np.floor(np.log10(high / 4))
+        step = next(each * scale for each in (1, 2, 5, 10) if high / (each * scale) <= 5)
+        self.getAxis(side).setTicks([[(tick, f"{tick:g}") for tick in np.arange(0, high, step)]])
+
+    def _rows(self, names: Sequence[str]) -> None:
+        self.invertY(True)
+        self.setYRange(-0.6, len(names) - 0.4, padding=0)
+        self.getAxis("left").setTicks([list(enumerate(names))])
+
+
+class ProgressChart(_Drawn):
+    def __init__(self) -> None:
+        super().__init__("Tokens against time", "seconds after the first token", "tokens")
+
+    def draw(self, lanes: Mapping[Lane, Sequence[Round]], seconds: float, tokens: int) -> None:
+        """The axes reach at least `seconds` and `tokens`."""
+        for lane, rounds in lanes.items():
+            times, counts = tokens_against_time(rounds)
+            if times:
+                color = getattr(theme.colors(), LANE_SERIES[lane])
+                self.addItem(pg.PlotCurveItem(times, counts, pen=pen(color), antialias=True))
+                self.addItem(pg.ScatterPlotItem(times[-1:], counts[-1:], size=7, brush=color, pen=None))
+                seconds, tokens = max(seconds, times[-1]), max(tokens, counts[-1])
+        self._span("bottom", 0, (seconds or 1) * 1.05)
+        self._span("left", 0, max(tokens, 4) * 1.1)
+
+
+class PositionChart(_Drawn):
+    def __init__(self) -> None:
+        super().__init__("Guesses kept", "position in the round", "guesses")
+
+    def draw(self, rounds: Sequence[Round]) -> None:
+        drafted, kept, checked = kept_by_position(rounds)
+        places, last = np.arange(1, len(checked) + 1), max(len(checked), 4)
+        if checked:
+            # Back to front, each from the axis up, so that they read as a stack.
+            for series, heights in (("rejected", checked), ("copy", kept), ("draft", drafted)):
+                self._bars(series, x=places, height=heights, width=0.75)
+        self.setXRange(0.4, last + 0.6, padding=0)
+        self.getAxis("bottom").setTicks([[(n, str(n)) for n in range(1, last + 1, 1 + (last - 1) // 8)]])
+        self._span("left", 0, max([4, *checked]) * 1.1)
+
+
+class TimeChart(_Drawn):
+    def __init__(self) -> None:
+        super().__init__("Time per token", "milliseconds", "")
+
+    def draw(self, race: Race | None) -> None:
+        lanes = race.lanes if race else ("off", "on")
+        longest = 0.0
+        for place, lane in enumerate(lanes if race else ()):
+            parts = sums_of(race.answers(lane).values() if race else ()).milliseconds_per_token()
+            edges = np.cumsum([0, *parts])
+            for series, start, width in zip(("draft", "main", "other"), edges, parts, strict=False):
+                self._bars(series, x0=[start], width=[width], y=[place], height=0.6)
+            if total := float(edges[-1]):
+                self._text(f"{total:.3g}" if total < 100 else f"{total:.0f}", total, place, (0, 0.5))
+                longest = max(longest, total)
+        self._rows([lane.title() for lane in lanes])
+        self._span("bottom", 0, (longest or 1) * 1.25)
+
+
+class GainChart(_Drawn):
+    def __init__(self) -> None:
+        super().__init__("Gain for each", "", "× the speed with the draft off")
+
+    def draw(self, survey: Survey | None) -> None:
+        races = survey.races if survey else ()
+        top, count = 1.0, len(races)
+        for place, race in enumerate(races):
+            lanes = race.lanes[1:]
+            width = 0.6 / len(lanes)
+            for number, lane in enumerate(lanes):
+                if (gain := race.gain(lane)) is None:
+                    continue
+                x = place + (number - (len(lanes) - 1) / 2) * width
+                clear = {"faster": "draft", "slower": "rejected"}.get(word_for(gain), "other")
+                self._bars(
+                    "copy" if lane == "copy" else clear, x=[x], height=[gain.value], width=width * 0.92
+                )
+                # Two runs can give a range so wide that it would flatten every bar.
+                low, high = gain.low or gain.value, min(gain.high or gain.value, 1.5 * gain.value)
+                self.addItem(pg.PlotCurveItem([x, x], [low, high], pen=pen(theme.colors().text, 1.5)))
+                if count * len(lanes) <= 16:
+                    self._text(f"{gain.value:.2f}×", x, high, (0.5, 1))
+                top = max(top, high)
+        self._level(1, "main")
+        self.setXRange(-0.6, max(count, 3 if survey and not survey.built_in else 6) - 0.4, padding=0)
+        names = [survey_label(survey, race) for race in races] if survey else []
+        self.getAxis("bottom").setTicks([list(enumerate(names))])
+        self._span("left", 0, top * 1.2)
+
+
+class LengthChart(_Drawn):
+    _AUTO_AT = -1.0
+
+    def __init__(self) -> None:
+        super().__init__("Speed against length", "guesses a round", "tok/s")
+
+    def draw(self, tuning: Tuning | None) -> None:
+        ranked, colors = tuning.ranked if tuning else [], theme.colors()
+        fixed = [each.speculation for each in ranked if isinstance(each.speculation, int)]
+        longest = max([12, *(length + 2 for length in fixed[:5])])
+        for number, draft in enumerate(dict.fromkeys(each.draft for each in ranked if each.draft)):
+            color = getattr(colors, DRAFT_SERIES[min(number, len(DRAFT_SERIES) - 1)])
+            trials = [each for each in ranked if each.draft == draft]
+            line = sorted((each.speculation, each.predicted) for each in trials if each.predicted)
+            self.addItem(
+                pg.PlotCurveItem(*np.array(line, float).reshape(-1, 2).T, pen=pen(color), antialias=True)
+            )
+            runs = [
+                (each.speculation if isinstance(each.speculation, int) else self._AUTO_AT, each.speed)
+                for each in trials
+                if each.measured
+            ]
+            if runs:
+                self.addItem(pg.ScatterPlotItem(pos=runs, size=11, brush=color, pen=pen(colors.surface, 1.5)))
+        for each in ranked:
+            if each.draft is None:
+                self._level(each.speed, "main" if each.speculation == "off" else "copy")
+        self.setXRange(self._AUTO_AT - 1, longest + 0.5, padding=0)
+        ticks = [(length, str(length)) for length in range(1, longest + 1, 1 + (longest - 1) // 12)]
+        self.getAxis("bottom").setTicks([[(self._AUTO_AT, "Auto"), *ticks]])
+        self._span(
+            "left", 0, 1.15 * max((max(each.speed, each.predicted or 0) for each in ranked), default=1)
+        )

@@ -1,0 +1,77 @@
+"""The top of a race's sheet: how much faster, why, and whether the answer is the same."""
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from outrider.measure.records import Race
+from outrider.measure.sameness import Outcome, sameness
+from outrider.measure.verdict import draft_worth, judge_race
+from outrider.ui import theme
+from outrider.ui.widgets import STRETCH, Label, Notice, column, row, set_tooltip
+
+_TONES: dict[Outcome, tuple[str, str]] = {
+    "identical": ("good", "✓"),
+    "rounding": ("accent", "≈"),
+    "unexpected": ("danger", "!"),
+    "unexamined": ("muted", "≠"),
+    "unknown": ("muted", "–"),
+}
+
+
+class Badge(Label):
+    """A word in a tinted pill. `tone` names a field of `theme.Colors`."""
+
+    def __init__(self, text: str = "", tone: str = "muted") -> None:
+        super().__init__(text, "strong")
+        self.tone = tone
+        self.setContentsMargins(theme.M, theme.XS, theme.M, theme.XS)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        color, radius = getattr(theme.colors(), self.tone), self.height() / 2
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(theme.tint(color, 0.14))
+            painter.drawRoundedRect(QRectF(self.rect()), radius, radius)
+            painter.setPen(QColor(color))
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.text())
+
+
+class Headline(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.figure = Label(role="figure")
+        self.spread = Label(role="small", tip="The ratio of tokens per second, once the prompt is read")
+        self.reason = Label(wrap=True)
+        self.reason.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.badge, self.partial = Badge(), Badge("Partial", "warning")
+        set_tooltip(self.partial, "It was stopped, so the figures cover only the runs that finished")
+        self.difference = Notice(closable=False)
+        badges = column(STRETCH, row(self.partial, self.badge), STRETCH, spacing=0)
+        figure = column(STRETCH, self.figure, self.spread, STRETCH, spacing=0)
+        top = row(figure, self.reason, badges, spacing=theme.XL)
+        top.setStretch(1, 1)
+        self.setLayout(column(top, self.difference))
+
+    def show_running(self) -> None:
+        self.figure.setText("Racing…")
+        self.spread.setText("same prompt, seed and settings")
+        self.reason.setText("The lanes run one after the other, so that they never compete for the hardware.")
+        for widget in (self.badge, self.partial, self.difference):
+            widget.hide()
+
+    def show_race(self, race: Race) -> None:
+        verdict, same = judge_race(race), sameness(race)
+        self.figure.setText(verdict.headline)
+        self.spread.setText(verdict.spread)
+        self.reason.setText(" ".join(filter(None, (verdict.reason, verdict.advice, draft_worth(race)))))
+        self.partial.setVisible(race.partial)
+        self.badge.tone, sign = _TONES[same.outcome]
+        self.badge.setText(f"{sign} {same.badge}")
+        set_tooltip(self.badge, same.detail)
+        self.badge.show()
+        if race.forks:
+            self.difference.show_message(same.detail, "danger" if same.outcome == "unexpected" else "info")
+        else:
+            self.difference.hide()

@@ -1,0 +1,105 @@
+"""Kinds of work: a race for each built-in prompt, or for each of the user's."""
+
+import json
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFileDialog
+
+from outrider.chat.message import Prompt
+from outrider.measure.race import run_survey
+from outrider.measure.records import Result, Survey, Task
+from outrider.measure.wording import THINKING_OFF
+from outrider.measure.workloads import parse_workloads, read_workloads
+from outrider.settings import Speculation
+from outrider.ui import theme
+from outrider.ui.compare.charts import GainChart, titled
+from outrider.ui.compare.prompt_box import PromptEdit
+from outrider.ui.compare.tab import RaceOptions, Work
+from outrider.ui.compare.table_tab import TableTab
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Segmented, column, row, set_tooltip
+from outrider.ui.workspace import Workspace
+
+_DEFAULT_TOKENS = 96
+_ALTERED_BY_QT = {code: f"\\u{code:04x}" for code in (0xA0, 0x2028, 0x2029)}
+
+
+class KindsTab(TableTab):
+    race_opened = Signal(object)  # Race
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace, "Run them all", "Gain for each prompt")
+        self.source = Segmented("Prompts", {"built-in": "Six kinds of work", "own": "My prompts"})
+        self.own = PromptEdit("My prompts", "One prompt on each line, as plain text or as JSON Lines.")
+        self.open_button = Button("From a file…", self._ask_for_file)
+        self.options, self.chart = RaceOptions(_DEFAULT_TOKENS), GainChart()
+        self.source.chosen.connect(self._show_source)
+        self.own.submitted.connect(self.start_requested)
+        self.table.activated.connect(lambda index: self._open_race(index.row()))
+
+        options = self.options
+        top = row(
+            self.source, self.open_button, STRETCH, options.numbers(), options.copy_lane, self.start_button
+        )
+        legend = {
+            "draft": "faster",
+            "other": "no clear difference",
+            "rejected": "slower",
+            "copy": "copies alone",
+            "main": "draft off",
+            "text": "95% range",
+        }
+        sheet = column(self.headline, self.notes, titled(self.chart, legend), self.table)
+        set_tooltip(self.table.horizontalHeader(), "Double-click a row to see its race")
+        sheet.setStretch(2, 1)
+        self.table.setFixedHeight(6 * self.table.verticalHeader().defaultSectionSize() + theme.XL + theme.M)
+        empty = EmptyState(
+            "Where does a draft help you?",
+            "One click races code, rewriting, JSON, proofreading, an explanation and a story, and draws the "
+            f"gain for each. {THINKING_OFF}",
+        )
+        self.lay_out(column(top, self.own), empty, sheet)
+        self._show_source()
+
+    def work(self, speculation: Speculation) -> Work:
+        own = self.source.value() == "own"
+        return partial(
+            run_survey,
+            base=Task("", Prompt(()), self.workspace.sampling, self.options.tokens.value()),
+            workloads=parse_workloads(self.own.toPlainText(), "The list") if own else None,
+            rules=self.options.rules(speculation),
+        )
+
+    def open_file(self, path: Path) -> None:
+        def read() -> None:
+            # As JSON Lines, whatever the file was, so that the box is read just as the file would be.
+            lines = [
+                json.dumps(
+                    {key: value for key, value in asdict(each).items() if value is not None},
+                    ensure_ascii=False,
+                )
+                for each in read_workloads(path)
+            ]
+            self.own.selectAll()
+            self.own.insertPlainText("\n".join(lines).translate(_ALTERED_BY_QT))
+            self.source.set_value("own")
+            self._show_source()
+
+        self.attempt(read)
+
+    def draw(self, result: Result | None) -> None:
+        self.chart.present(result if isinstance(result, Survey) else None)
+
+    def _show_source(self) -> None:
+        self.own.setVisible(self.source.value() == "own")
+
+    def _ask_for_file(self) -> None:
+        kinds = "Prompts (*.txt *.jsonl *.json *.ndjson *.md);;All files (*)"
+        if name := QFileDialog.getOpenFileName(self, "Open prompts", "", kinds)[0]:
+            self.open_file(Path(name))
+
+    def _open_race(self, index: int) -> None:
+        if isinstance(self.result, Survey) and self.controls.isEnabled():
+            self.race_opened.emit(self.result.races[index])

@@ -1,0 +1,217 @@
+"""The Compare page: runs one measurement at a time, and stores, reopens and exports the results."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QFrame, QStackedWidget, QWidget
+
+from outrider.chat.message import Prompt
+from outrider.engine.events import Progress
+from outrider.errors import InputError, OutriderError
+from outrider.measure import store, wording
+from outrider.measure.race import NoDraftError
+from outrider.measure.records import Race, Result, Survey
+from outrider.measure.runner import Runner
+from outrider.settings import Speculation
+from outrider.ui import theme
+from outrider.ui.compare.command import copy_as_command
+from outrider.ui.compare.kinds_tab import KindsTab
+from outrider.ui.compare.menus import ExportButton, StoredButton
+from outrider.ui.compare.race_tab import RaceTab
+from outrider.ui.compare.tab import Tab, Work
+from outrider.ui.compare.tune_tab import TuneTab
+from outrider.ui.jobs import Job
+from outrider.ui.widgets import STRETCH, Button, Notice, ProgressRow, Segmented, column, row
+from outrider.ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from outrider.engine.client import Engine
+
+# Painting takes cores that the models may need, so it is rare, and the same for every lane.
+_REFRESH_MS = 250
+
+
+class ComparePage(QFrame):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.race, self.kinds, self.tune = RaceTab(workspace), KindsTab(workspace), TuneTab(workspace)
+        self._tabs: dict[str, Tab] = {"race": self.race, "kinds": self.kinds, "tune": self.tune}
+        self.switch = Segmented("Measure", {"race": "Race", "kinds": "Kinds of work", "tune": "Best draft"})
+        self.notice, self.progress = Notice(), ProgressRow()
+        self.stored_button = StoredButton(self.open_stored)
+        self.export_button = ExportButton(lambda: self.tab, self.notice)
+        self.command_button = Button(
+            "Copy as command",
+            self._copy_command,
+            tip="The matching llama-server line, for use from an editor",
+        )
+        self._running: Tab | None = None
+        self._job: Job | None = None
+        self._attempt = 0  # a load that ends after a Stop must not start the work
+        self._latest: Progress | None = None
+        self._timer = QTimer(self, interval=_REFRESH_MS)
+        self._lay_out()
+        self._connect()
+        self._show_state()
+
+    @property
+    def tab(self) -> Tab:
+        return self._tabs[self.switch.value()]
+
+    @property
+    def running(self) -> bool:
+        return self._running is not None
+
+    def show_tab(self, name: str) -> None:
+        self.switch.set_value(name)
+        self._stack.setCurrentWidget(self.tab)
+        self._show_state()
+
+    def compare(self, prompt: Prompt) -> None:
+        self.show_tab("race")
+        self.race.prompt.use_conversation(prompt)
+        if self.running:
+            self.notice.show_message("A measurement is under way. Press Race when it has ended.", "info")
+        else:
+            self.start(self.race)
+
+    def start(self, tab: Tab, speculation: Speculation | None = None) -> None:
+        if self.running:
+            return
+        self.notice.hide()
+        chosen = speculation or self._workspace.speculation
+        try:
+            if self._workspace.settings is None:
+                raise InputError("Choose a main model and a draft in the bar above first.")
+            work = tab.work("auto" if chosen == "off" else chosen)
+        except InputError as error:
+            self._explain(error)
+            return
+        self._running, self._attempt = tab, self._attempt + 1
+        self.progress.show_progress("Waiting for the models", 0)
+        self._show_state()
+        self._workspace.with_models(
+            partial(self._begin, tab, work, self._attempt), partial(self._no_models, self._attempt)
+        )
+
+    def stop(self) -> None:
+        if self._job:
+            self._job.cancel()
+        elif self.running:
+            self._attempt += 1
+            self._end()
+
+    def show_result(self, result: Result) -> None:
+        self.show_tab(
+            "race" if isinstance(result, Race) else "kinds" if isinstance(result, Survey) else "tune"
+        )
+        self.tab.show_result(result)
+        self._show_state()
+
+    def open_stored(self, path: Path) -> None:
+        self.notice.hide()
+        try:
+            self.show_result(store.load(path))
+        except InputError as error:
+            self._explain(error)
+
+    def _begin(self, tab: Tab, work: Work, attempt: int) -> None:
+        def measure(engine: "Engine", job: Job) -> Result:
+            result = work(Runner(engine, job.report, lambda: job.cancelled))
+            try:
+                store.save(result, wording.title(result))
+            except OutriderError as error:
+                job.post(partial(self.notice.show_message, f"{error} Export it to keep it.", "warning"))
+            return result
+
+        def done(result: Result) -> None:
+            self._end()
+            tab.finish(result)
+            self._show_state()
+
+        def ended_early(error: OutriderError | None = None) -> None:
+            self._end()
+            tab.show_result(tab.result)
+            if isinstance(error, NoDraftError):
+                fix = "Race copy guesses instead", partial(self.start, tab, "copy")
+                self.notice.show_message(f"{error} Choose one in the bar above.", "warning", fix)
+            elif error:
+                self._explain(error)
+
+        if attempt == self._attempt:
+            tab.begin()
+            self._timer.start()
+            self._job = self._workspace.run(
+                measure, on_event=self._take, on_done=done, on_failed=ended_early, on_cancelled=ended_early
+            )
+
+    def _no_models(self, attempt: int) -> None:
+        if attempt == self._attempt:
+            self._end()
+            self.notice.show_message("The chosen models did not load, so nothing was measured.", "warning")
+
+    def _take(self, event: object) -> None:
+        if isinstance(event, Progress):
+            self._latest = event
+        elif self._running:
+            self._running.take(event)
+
+    def _refresh(self) -> None:
+        if self._latest:
+            self.progress.show_progress(self._latest.label, self._latest.fraction)
+        if self._running:
+            self._running.refresh()
+
+    def _end(self) -> None:
+        self._running = self._job = self._latest = None
+        self._timer.stop()
+        self._show_state()
+
+    def _explain(self, error: OutriderError) -> None:
+        self.notice.show_message(str(error))
+
+    def _copy_command(self) -> None:
+        copy_as_command(self._workspace, partial(self.notice.show_message, level="good"), self._explain)
+
+    def _show_state(self) -> None:
+        self.progress.setVisible(self.running)
+        self._actions.setVisible(not self.running)
+        self.export_button.setEnabled(self.tab.result is not None)
+        self._escape.setEnabled(self.running)
+        for tab in self._tabs.values():
+            tab.controls.setEnabled(not self.running)
+        self.tune.offer_selected()
+
+    def _lay_out(self) -> None:
+        self.setProperty("role", "page")
+        self.progress.cancel_button.setText("Stop")
+        self._actions = QWidget()
+        self._actions.setLayout(row(STRETCH, self.stored_button, self.export_button, self.command_button))
+        self._stack = QStackedWidget()
+        for tab in self._tabs.values():
+            self._stack.addWidget(tab)
+        header = row(self.switch, self.progress, self._actions, spacing=theme.XL)
+        header.setStretch(1, 1)
+        header.setStretch(2, 1)
+        top = column(header, self.notice)
+        top.setContentsMargins(theme.L, theme.M, theme.L, 0)
+        box = column(top, self._stack)
+        box.setStretch(1, 1)
+        self.setLayout(box)
+        self.setFocusProxy(self.race.prompt)
+
+    def _connect(self) -> None:
+        self._escape = QShortcut(QKeySequence(Qt.Key.Key_Escape), self, self.stop)
+        self._timer.timeout.connect(self._refresh)
+        self.switch.chosen.connect(self.show_tab)
+        self.progress.cancelled.connect(self.stop)
+        self.kinds.race_opened.connect(self.show_result)
+        self.tune.applied.connect(partial(self.notice.show_message, level="good"))
+        self._workspace.compare_requested.connect(self.compare)
+        for tab in self._tabs.values():
+            tab.start_requested.connect(partial(self.start, tab))
+            tab.refused.connect(self._explain)

@@ -1,0 +1,124 @@
+"""Find the best draft: every draft and length ranked, and Apply."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QTableWidgetItem, QWidget
+
+from outrider.measure.records import Result, Trial, Tuning
+from outrider.measure.report import listed_trials
+from outrider.measure.runner import Runner
+from outrider.measure.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, find_drafts, run_tune
+from outrider.measure.wording import memory_text, trial_name
+from outrider.settings import ModelSettings, Speculation
+from outrider.ui import theme
+from outrider.ui.compare.charts import DRAFT_SERIES, LengthChart, titled
+from outrider.ui.compare.prompt_box import PromptBox
+from outrider.ui.compare.tab import Work, labelled, token_box
+from outrider.ui.compare.table_tab import TableTab
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, row
+from outrider.ui.workspace import Workspace
+
+
+class TuneTab(TableTab):
+    applied = Signal(str)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace, "Find the best draft", "Drafts and lengths, fastest first")
+        self.prompt, self.tokens, self.chart = PromptBox(), token_box(DEFAULT_TOKENS), LengthChart()
+        self.prompt.use_example(DEFAULT_WORKLOAD)
+        self.prompt.submitted.connect(self.start_requested)
+        self.apply_button = Button("Apply", self._apply, tip="Use the draft and length of the selected row")
+        self._listed: list[Trial] = []
+        self._legend = column(spacing=0)
+        self.table.itemSelectionChanged.connect(self.offer_selected)
+
+        settings = column(
+            row(self.prompt.examples, *labelled(self.tokens)), STRETCH, self.start_button, spacing=0
+        )
+        controls = row(self.prompt, settings, spacing=theme.M)
+        controls.setStretch(0, 1)
+        chart = titled(self.chart, Label("lines are predicted, dots are measured", "small"))
+        chart.addLayout(self._legend)
+        body = row(column(self.table, row(self.apply_button, STRETCH)), chart, spacing=theme.L)
+        body.setStretch(0, 4)
+        body.setStretch(1, 3)
+        sheet = column(self.headline, self.notes, body)
+        sheet.setStretch(2, 1)
+        empty = EmptyState(
+            "Which draft, and how many guesses?",
+            "Outrider scores every draft in your library that suits the main model, predicts each length, "
+            "and runs the leaders for real. Use a prompt like your everyday work.",
+        )
+        self.lay_out(controls, empty, sheet)
+
+    def work(self, speculation: Speculation) -> Work:
+        task = self.prompt.task(self.workspace.sampling, self.tokens.value(), example_temperature=False)
+
+        def tune(runner: Runner) -> Tuning:
+            settings = runner.loaded.settings
+            with runner.part("Looking through the library", 0, 0):
+                drafts = find_drafts(settings.main, [settings.draft] if settings.draft else [], runner.check)
+            return run_tune(runner, task, drafts)
+
+        return tune
+
+    def draw(self, result: Result | None) -> None:
+        tuning = result if isinstance(result, Tuning) else None
+        self.chart.present(tuning)
+        self._listed = listed_trials(tuning) if tuning else []
+        for place, trial in enumerate(self._listed):
+            for item in filter(None, (self.table.item(place, n) for n in range(self.table.columnCount()))):
+                _set_italic(item, not trial.measured)
+        if tuning and tuning.pick:
+            self.table.selectRow(self._listed.index(tuning.pick))
+        self.offer_selected()
+        self._show_legend()
+
+    def _show_legend(self) -> None:
+        while item := self._legend.takeAt(0):
+            if widget := item.widget():
+                widget.hide()
+                widget.deleteLater()
+        drafts = list(dict.fromkeys(each.draft for each in self._listed if each.draft))
+        names = [f"{draft.name} · {memory_text(draft.extra_mib)}" for draft in drafts]
+        if len(names) > len(DRAFT_SERIES):
+            names[len(DRAFT_SERIES) - 1] = "the other drafts"
+        rows: list[QWidget] = [
+            Legend({series: name}) for series, name in zip(DRAFT_SERIES, names, strict=False)
+        ]
+        for each in (*rows, Legend({"main": "speculation off", "copy": "copy guesses alone"})):
+            self._legend.addWidget(each)
+
+    def _selected(self) -> Trial | None:
+        rows = [each.row() for each in self.table.selectionModel().selectedRows()]
+        return self._listed[rows[0]] if rows and rows[0] < len(self._listed) else None
+
+    def offer_selected(self) -> None:
+        self.apply_button.setEnabled(self._selected() is not None and self.controls.isEnabled())
+
+    def _apply(self) -> None:
+        trial, workspace = self._selected(), self.workspace
+        if trial is None or self.result is None:
+            return
+        # A stored result may be about another main model than the one that is chosen now.
+        main = _kept_if_same(workspace.choice.main, self.result.setup.loaded.settings.main)
+        draft = trial.draft and _kept_if_same(workspace.choice.draft, trial.draft.settings)
+        workspace.set_choice(replace(workspace.choice, main=main, draft=draft))
+        workspace.set_speculation("auto" if trial.speculation == "copy" else trial.speculation)
+        if not workspace.ready:
+            workspace.load()
+        self.applied.emit(f"Applied: {trial_name(trial)}.")
+
+
+def _kept_if_same(chosen: ModelSettings | None, tuned: ModelSettings) -> ModelSettings:
+    """Placement stays automatic, unless the user has set it for this very file."""
+    return (
+        chosen if chosen and chosen.path == tuned.path else ModelSettings(tuned.path, kv_type=tuned.kv_type)
+    )
+
+
+def _set_italic(item: QTableWidgetItem, italic: bool) -> None:
+    font = item.font()
+    font.setItalic(italic)
+    item.setFont(font)
