@@ -1,5 +1,7 @@
 """The first thing a new user sees: one button that gets a pair of models and loads it."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
@@ -10,6 +12,7 @@ from outrider.models import starter
 from outrider.models.starter import DRAFT, MAIN, MAIN_FORMATS, MainFormat, StarterPair
 from outrider.settings import ModelSettings
 from outrider.ui import jobs, theme
+from outrider.ui.choice import Choice
 from outrider.ui.reporting import report_to
 from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, Segmented, column, row
 from outrider.ui.workspace import Workspace
@@ -85,10 +88,11 @@ class StarterPanel(QWidget):
         self._job = jobs.start(
             lambda job: starter.ensure_starter(main_format, report_to(job)),
             on_event=lambda event: self.progress.show_progress(event.label, event.fraction),
-            on_done=self._use,
+            on_done=partial(self._use, self._workspace.choice),
             on_failed=self._explain,
         )
         self._job.ended.connect(self._ended)
+        self.setFocus()  # or Cancel would get it, and a typed space would stop the download
         self.notice.hide()
         self.progress.show_progress("Starting")
         self._refresh()
@@ -121,10 +125,11 @@ class StarterPanel(QWidget):
         if self._job:
             self._job.cancel()
 
-    def _use(self, pair: StarterPair) -> None:
+    def _use(self, choice_at_start: Choice, pair: StarterPair) -> None:
         self._workspace.library_changed.emit()
-        self._workspace.choose(main=ModelSettings(pair.main), draft=ModelSettings(pair.draft))
-        self._workspace.load()
+        if self._workspace.choice.main == choice_at_start.main:  # else the user has moved on meanwhile
+            self._workspace.choose(main=ModelSettings(pair.main), draft=ModelSettings(pair.draft))
+            self._workspace.load()
 
     def _explain(self, error: OutriderError) -> None:
         self.notice.show_message(str(error), fix=("Try again", self.start))

@@ -85,7 +85,7 @@ class LibraryTab(QWidget):
         self.more_button.setEnabled(entry is not None)
         added = entry and _added_as(entry)
         self.forget_action.setVisible(added is not None)
-        self.forget_action.setText(f"Stop listing {added.name if added else ''}".replace("&", "&&"))
+        self.forget_action.setText(f"Stop listing {added}".replace("&", "&&"))
         self.delete_action.setVisible(bool(entry and entry.path.is_relative_to(paths.models_folder())))
 
     def _use(self, role: str) -> None:

@@ -101,7 +101,7 @@ def suggestions_text(found: Suggestions) -> str:
     free = size_text(sum(device.free_bytes for device in found.devices))
     text = (
         f"Pairs that share a vocabulary, as {found.quantisation} with a context of {found.context:,} tokens, "
-        f"against {free} free in {' and '.join(map(place_name, found.devices))}."
+        f"against the {free} that are free ({' and '.join(map(place_name, found.devices))})."
     )
     if found.devices[0].kind == "host":
         text += " Without a graphics card these are slow, even where they fit."

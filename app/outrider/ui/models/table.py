@@ -38,6 +38,8 @@ class Table(QWidget):
         self.view.setAccessibleName(name)
         self.view.setHeaderLabels(list(columns))
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        padding = f"6px {theme.L}px 6px {theme.S}px"  # the sort arrow stands on the right
+        self.view.setStyleSheet(f"QTreeView::item, QHeaderView::section {{ padding: {padding}; }}")
         header = self.view.header()
         header.setStretchLastSection(False)
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
