@@ -1,6 +1,6 @@
 """Installs Outrider from a wheel, from a git URL and as the bundle, and chats in each one's window.
 
-For Linux. Each install lies outside the checkout, starts with an empty profile, and must answer with
+For Linux. Each install lies outside the checkout, has a profile of its own, and must answer with
 a draft: SmolLM2 135M as F16, drafted by itself as Q4_0. The git URL has only what is committed.
 """
 
@@ -72,6 +72,9 @@ def _install(environment: Environment, requirement: str) -> Path:
 
 def check(programs: Path, models: list[str], folder: Path, display: str) -> str:
     variables = {"PATH": os.defpath, "HOME": str(folder), "DISPLAY": display, "LANG": "C.UTF-8"}
+    variables["OUTRIDER_HOME"] = str(folder)
+    # On Auto, a model this small would soon do without its draft.
+    (folder / "settings.json").write_text(json.dumps({"version": 1, "speculation": 3}))
 
     def output(*command: str | Path) -> str:
         return subprocess.run(command, env=variables, cwd=folder, stdout=subprocess.PIPE, text=True).stdout
@@ -125,7 +128,7 @@ def _model_options() -> list[str]:
     )
     paths = subprocess.check_output([setup.environment.python, "-c", script], cwd=CHECKOUT, text=True)
     main, draft = paths.splitlines()
-    return ["--main", main, "--draft", draft, "--ctx", "512"]
+    return ["--main", main, "--draft", draft, "--ctx", "256", "--threads", "1"]
 
 
 def main() -> None:
