@@ -22,6 +22,11 @@ class Attachment(NamedTuple):
     name: str
     text: str
 
+    @property
+    def label(self) -> str:
+        count = len(self.text.splitlines())
+        return f"{self.name} ({count:,} line{'s' * (count != 1)})"
+
     def as_markdown(self) -> str:
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", self.text)), default=0))
         body = self.text.removesuffix("\n")

@@ -1,7 +1,5 @@
 """The numbers and sentences that describe an answer."""
 
-import statistics
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,21 +15,6 @@ _ENDINGS = {
     "context": "Cut off: the context is full. Raise it in the model settings, or start a new chat.",
     "end": "",
 }
-
-
-class PlainSpeed:
-    """Estimates the speed with speculation off, from recent rounds that checked no guesses."""
-
-    def __init__(self) -> None:
-        self._seconds: deque[float] = deque(maxlen=32)
-
-    def add(self, step: Step) -> None:
-        if not step.guesses and not step.read_prompt and step.lengths:
-            self._seconds.append(step.seconds - step.draft_seconds)
-
-    def estimate(self) -> float | None:
-        seconds = statistics.median(self._seconds) if len(self._seconds) >= 3 else 0
-        return 1 / seconds if seconds > 0 else None
 
 
 def speed_text(speed: float) -> str:

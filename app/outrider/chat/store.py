@@ -46,7 +46,8 @@ class Store:
         query = """SELECT id, title, updated FROM chats WHERE deleted IS NULL
             AND (title != '' OR unsent != '' OR unsent_attachments != '[]')
             AND (:search = '' OR holds(title, :search) OR holds(unsent, :search) OR EXISTS (
-                SELECT 1 FROM turns WHERE chat = chats.id AND holds(text || attachments, :search)))
+                SELECT 1 FROM turns WHERE chat = chats.id AND
+                    holds(text || iif(attachments = '[]', '', attachments), :search)))
             ORDER BY updated DESC"""
         rows = self._use(lambda db: db.execute(query, {"search": search.strip().casefold()}).fetchall())
         return [ChatSummary(*row) for row in rows]
@@ -196,7 +197,7 @@ def _write_chat(db: sqlite3.Connection, chat: Chat) -> None:
     )
     stored = {turn_id for (turn_id,) in db.execute("SELECT id FROM turns WHERE chat = ?", (chat.id,))}
     # Turns go missing with a damaged store, or when another window erases the chat.
-    missing = {turn.id: turn for turn in chat.turns if turn.id not in stored}
+    missing = {turn.id: turn for turn in chat.turns if not (turn.id in stored or turn.id in chat.changed)}
     for turn in (missing | chat.changed).values():
         _write_turn(db, chat, turn, first_step=turn.stored_steps if turn.id in stored else 0)
 

@@ -32,7 +32,7 @@ def run(settings: LoadSettings | None, no_display: str) -> None:
     window = open_window(settings)
     # Python sees a signal at the workspace's next tick.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: QTimer.singleShot(0, window, window.close))
+        signal.signal(number, lambda *_: QTimer.singleShot(0, window, window.close_anyway))
     app.exec()
 
 

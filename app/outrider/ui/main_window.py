@@ -9,12 +9,12 @@ from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QStackedWidge
 
 from outrider import paths
 from outrider.chat.message import Prompt
-from outrider.errors import InputError, OutOfMemoryError, OutriderError, RemoteError
 from outrider.ui import theme
 from outrider.ui.chat.answering import Answering
 from outrider.ui.chat.chat_list import ChatList
 from outrider.ui.chat.chats import Chats
 from outrider.ui.chat.page import ChatPage
+from outrider.ui.diagnostics import DiagnosticsDialog, MismatchBanner
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
@@ -36,9 +36,12 @@ class MainWindow(QMainWindow):
         self.model_bar = ModelBar(workspace)
         self.navigation = Navigation()
         self.chat_list = ChatList(self.chats, self.answering)
-        self.engine_notice, self.store_notice, self.notice = Notice(), Notice(), Notice()
+        self.banner = MismatchBanner(workspace)
+        self.store_notice, self.notice = Notice(), Notice()
         self.chat = ChatPage(workspace, self.chats, self.answering)
         self.pages: dict[str, QWidget] = {"chat": self.chat}
+        self._diagnostics: DiagnosticsDialog | None = None
+        self._closing_anyway = False
         self._lay_out()
         add_menus(self)
         self._connect()
@@ -70,17 +73,20 @@ class MainWindow(QMainWindow):
         theme.apply(mode)
 
     def show_diagnostics(self) -> None:
-        from outrider.ui.diagnostics import DiagnosticsDialog
+        self._diagnostics = self._diagnostics or DiagnosticsDialog(self.workspace, self)
+        self._diagnostics.show()
 
-        dialog = DiagnosticsDialog(self.workspace)
-        dialog.setParent(self, Qt.WindowType.Dialog)
-        dialog.show()
+    def close_anyway(self) -> None:
+        """Close even if some text cannot be saved."""
+        self._closing_anyway = True
+        self.close()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.answering.stop()
         self.chats.save_now()
-        if self.chats.has_unsaved and not self._confirm_loss():
+        if self.chats.has_unsaved and not self._closing_anyway:
             event.ignore()
+            self._ask_before_losing()
             return
         layout = {
             name: bytes(save().toBase64().data()).decode() for name, (save, _) in self._layout_parts().items()
@@ -102,8 +108,8 @@ class MainWindow(QMainWindow):
         self._splitter.addWidget(self._stack)
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setSizes([200, 1080])
-        self._notices = column(self.engine_notice, self.store_notice, self.notice, spacing=1)
-        box = column(self.model_bar, self._notices, self._splitter, spacing=0)
+        notices = column(self.banner, self.store_notice, self.notice, spacing=1)
+        box = column(self.model_bar, notices, self._splitter, spacing=0)
         box.setStretch(2, 1)
         content = QWidget()
         content.setLayout(box)
@@ -121,9 +127,6 @@ class MainWindow(QMainWindow):
         self.chats.trouble_changed.connect(self._show_store_trouble)
         workspace.page_requested.connect(self.show_page)
         workspace.compare_requested.connect(self._hand_to_compare)
-        workspace.load_failed.connect(self._explain_load)
-        workspace.engine_lost.connect(self._explain_loss)
-        workspace.loaded_changed.connect(self._clear_engine_notice)
 
     def _layout_parts(self) -> dict[str, tuple[Callable[[], QByteArray], Callable[[QByteArray], object]]]:
         return {
@@ -145,37 +148,20 @@ class MainWindow(QMainWindow):
         if not built:  # the page came too late to hear this signal
             self.workspace.compare_requested.emit(prompt)
 
-    def _explain_load(self, error: OutriderError) -> None:
-        fix: tuple[str, Callable[[], object]] | None = ("Try again", self.workspace.load)
-        if isinstance(error, OutOfMemoryError):
-            fix = ("See what would fit", partial(self.show_page, "fit"))
-        elif isinstance(error, InputError):
-            fix = ("Find models", partial(self.show_page, "models"))
-        self.engine_notice.show_message(str(error), fix=fix)
-
-    def _explain_loss(self, error: OutriderError) -> None:
-        action = "Reconnect" if isinstance(error, RemoteError) else "Reload"
-        self.engine_notice.show_message(str(error), fix=(action, self.workspace.load))
-
-    def _clear_engine_notice(self) -> None:
-        if self.workspace.loading or self.workspace.ready:
-            self.engine_notice.hide()
-
     def _show_store_trouble(self) -> None:
         if self.chats.trouble:
             self.store_notice.show_message(self.chats.trouble, "warning")
         else:
             self.store_notice.hide()
 
-    def _confirm_loss(self) -> bool:
-        buttons = QMessageBox.StandardButton
-        text = (
-            "Some text could not be saved. Free some disk space, or export the chat, to keep it. Quit anyway?"
+    def _ask_before_losing(self) -> None:
+        text = "Some text could not be saved. To keep it, free some disk space or export the chat."
+        box = QMessageBox(QMessageBox.Icon.Warning, "Outrider", text, QMessageBox.StandardButton.Cancel, self)
+        box.addButton("Quit anyway", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(
+            self.close_anyway
         )
-        return (
-            QMessageBox.warning(self, "Outrider", text, buttons.Discard | buttons.Cancel, buttons.Cancel)
-            == buttons.Discard
-        )
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.open()
 
 
 def _page_class(name: str) -> Callable[[Workspace], QWidget]:

@@ -30,7 +30,7 @@ class Workspace(QObject):
     sampling_changed = Signal()
     loaded_changed = Signal()  # `loaded` or `loading` changed
     load_progress = Signal(object)  # Progress
-    # The main window shows these two with a button for the fix, so pages need not.
+    # The model bar shows these two with a button for the fix, so pages need not.
     load_failed = Signal(object)  # OutriderError
     engine_lost = Signal(object)  # EngineCrashedError or RemoteError, with models loaded
     busy_changed = Signal()

@@ -4,20 +4,25 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
 from outrider.chat.answer_record import LETTERS, AnswerRecord, Step
 from outrider.chat.conversation import Attachment, Chat, Turn
-from outrider.chat.figures import PlainSpeed
 from outrider.chat.message import Message, Prompt
+from outrider.chat.plain_speed import plain_speed
 from outrider.decoding.records import Stop
 from outrider.engine.events import Answer, Event, Progress, PromptFacts, Round
-from outrider.engine.requests import CountPrompt, Generate
+from outrider.engine.requests import Call, CountPrompt, Generate
 from outrider.errors import EngineCrashedError, OutriderError, RemoteError
 from outrider.ui.chat.chats import Chats
 from outrider.ui.jobs import Job
+from outrider.ui.worker import call
 from outrider.ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from outrider.engine.client import Engine
 
 
 @dataclass(eq=False)
@@ -29,6 +34,18 @@ class _Attempt:
     turn: Turn | None = None
     clock: float | None = None  # the engine's time at the last round
     began_load: bool = False
+
+
+class _PlainSpeed(NamedTuple):
+    tokens_per_second: float
+
+
+def _answer(request: Generate, prompt_tokens: int, engine: "Engine", job: Job) -> Answer:
+    """The estimate comes first for the live chart, and again once this answer's own passes have informed it."""
+    job.report(_PlainSpeed(engine.call(Call(plain_speed, (prompt_tokens,)))))
+    answer = call(request, engine, job)
+    job.report(_PlainSpeed(engine.call(Call(plain_speed, (prompt_tokens + len(answer.tokens) // 2,)))))
+    return answer
 
 
 class Answering(QObject):
@@ -46,8 +63,6 @@ class Answering(QObject):
         self._workspace = workspace
         self._chats = chats
         self._attempt: _Attempt | None = None
-        self._plain_speed = PlainSpeed()
-        workspace.loaded_changed.connect(self._forget_speed)
         workspace.choice_changed.connect(self.template_changed)
 
     @property
@@ -158,8 +173,8 @@ class Answering(QObject):
             record.opens_thinking = facts.opens_thinking
         attempt.chat.changed[turn.id] = turn
         self._chats.save_now(attempt.chat)
-        attempt.job = self._workspace.submit(
-            Generate(prompt, record.sampling, record.speculation),
+        attempt.job = self._workspace.run(
+            partial(_answer, Generate(prompt, record.sampling, record.speculation), facts.tokens),
             on_event=partial(self._on_event, attempt),
             on_done=partial(self._on_done, attempt),
             on_failed=partial(self._fail, attempt),
@@ -183,13 +198,15 @@ class Answering(QObject):
         chat.add(answer, position)
         return answer
 
-    def _on_event(self, attempt: _Attempt, event: Event) -> None:
+    def _on_event(self, attempt: _Attempt, event: Event | _PlainSpeed) -> None:
         if attempt is not self._attempt:
             return
         if isinstance(event, Progress):
             self.progress.emit(event)
         elif isinstance(event, Round):
             self._add_round(attempt, event)
+        elif isinstance(event, _PlainSpeed) and attempt.turn and attempt.turn.record:
+            attempt.turn.record.plain_speed = event.tokens_per_second
 
     def _add_round(self, attempt: _Attempt, each: Round) -> None:
         turn = attempt.turn
@@ -209,8 +226,6 @@ class Answering(QObject):
         turn.steps.append(step)
         turn.record.totals.add(step)
         turn.record.context_used += len(each.tokens)
-        self._plain_speed.add(step)
-        turn.record.plain_speed = self._plain_speed.estimate()
         attempt.chat.changed[turn.id] = turn
         self._chats.save_soon(attempt.chat)
         self.grew.emit()
@@ -221,7 +236,7 @@ class Answering(QObject):
     def _fail(self, attempt: _Attempt, error: OutriderError) -> None:
         if attempt is self._attempt:
             self._end(attempt, None)
-            # The main window reports a lost engine, whichever page was using it.
+            # The model bar reports a lost engine, whichever page was using it.
             if self._workspace.loaded or not isinstance(error, EngineCrashedError | RemoteError):
                 self.failed.emit(error)
 
@@ -234,6 +249,3 @@ class Answering(QObject):
             attempt.chat.changed[turn.id] = turn
             self._chats.save_now(attempt.chat)
         self.state_changed.emit()
-
-    def _forget_speed(self) -> None:
-        self._plain_speed = PlainSpeed()

@@ -107,11 +107,10 @@ class Composer(QWidget):
             old.deleteLater()
         groups = [(each,) for each in attachments] if len(attachments) <= _MOST_LISTED else [attachments]
         for group in groups:
-            names = ", ".join(each.name for each in group)
-            lines = sum(len(each.text.splitlines()) for each in group)
+            names = ", ".join(each.label for each in group)
             chip = QWidget()
             remove = IconButton("close", f"Remove {names}", partial(self._detach, group))
-            chip.setLayout(row(remove, ElidedLabel(f"{names} ({lines:,} lines)", "muted"), spacing=theme.XS))
+            chip.setLayout(row(remove, ElidedLabel(names, "muted"), spacing=theme.XS))
             self._files.addWidget(chip)
         self._on_change()
 

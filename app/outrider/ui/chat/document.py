@@ -44,31 +44,35 @@ class DocumentWriter:
     def write(self, lines: Sequence[Line], same: int, origins: str) -> None:
         """Redo the lines after the first `same`. `origins` has a letter for each source character to tint."""
         self._origins = origins
-        if same and lines[same - 1].kind == "table" and same < max(len(lines), len(self.ends)):
-            same -= 1  # the block after a table belongs to both
         del self.ends[same:]
         cursor = QTextCursor(self._document)
         cursor.beginEditBlock()
         cursor.setPosition(self.ends[-1] if same else 0)
         cursor.movePosition(QTextCursor.MoveOperation.End, QTextCursor.MoveMode.KeepAnchor)
         cursor.removeSelectedText()
+        if same and cursor.atBlockStart():  # an empty block takes on the format of those removed after it
+            self._style_block(cursor, lines[same - 1], lines[same - 2] if same > 1 else None)
         for index in range(same, len(lines)):
             self._write_line(cursor, lines[index], lines[index - 1] if index else None)
             self.ends.append(cursor.position())
         cursor.endEditBlock()
 
+    def _style_block(self, cursor: QTextCursor, line: Line, previous: Line | None) -> None:
+        cursor.setBlockFormat(_block_format(line, previous))
+        cursor.setBlockCharFormat(self._format(line, (), "", ""))
+
     def _write_line(self, cursor: QTextCursor, line: Line, previous: Line | None) -> None:
-        block = _block_format(line, previous)
         plain = self._format(line, (), "", "")
         if previous is None or previous.kind == "table":
-            cursor.setBlockFormat(block)
-            cursor.setBlockCharFormat(plain)
+            self._style_block(cursor, line, previous)
         elif line.kind != "table":
-            cursor.insertBlock(block, plain)
+            cursor.insertBlock(_block_format(line, previous), plain)
         if line.kind == "table":
             self._write_table(cursor, line)
         elif line.kind == "fence":
             cursor.insertText(line.marker[:30], self._format(line, ("comment",), "", ""))
+        elif line.kind == "rule":
+            cursor.insertText(" ", plain)  # Qt tucks an empty block in beside a table
         elif line.marker:
             cursor.insertText(f"{line.marker}\t", plain)
         self._write_spans(cursor, line, line.spans)
@@ -105,7 +109,7 @@ class DocumentWriter:
                 inside.setBlockFormat(block)
                 self._write_spans(inside, line, spans, *(() if row else ("strong",)))
         cursor.movePosition(QTextCursor.MoveOperation.End)
-        cursor.setBlockFormat(QTextBlockFormat())
+        self._style_block(cursor, line, None)
 
     def _format(self, line: Line, styles: tuple[str, ...], link: str, letter: str) -> QTextCharFormat:
         key = (line.kind, line.level, line.quoted, styles, link, letter)
@@ -152,6 +156,8 @@ class DocumentWriter:
 
 def _block_format(line: Line, previous: Line | None) -> QTextBlockFormat:
     block = QTextBlockFormat()
+    if line.kind == "table":  # the empty blocks on either side of it
+        return block
     left, top = line.indent * INDENT, 0
     if previous and line.gap:
         in_list = line.kind == "text" and line.marker and previous.indent
@@ -166,6 +172,7 @@ def _block_format(line: Line, previous: Line | None) -> QTextBlockFormat:
     elif line.kind == "rule":
         width = QTextLength(QTextLength.Type.PercentageLength, 100)
         block.setProperty(QTextBlockFormat.Property.BlockTrailingHorizontalRulerWidth, width)
+        block.setBackground(QColor(theme.colors().border))
     elif line.marker:
         block.setTextIndent(-INDENT)
     block.setLeftMargin(left)

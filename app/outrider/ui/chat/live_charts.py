@@ -1,5 +1,7 @@
 """The two charts of an answer: its speed, and what became of each round's guesses."""
 
+import math
+
 import numpy as np
 import pyqtgraph as pg
 
@@ -11,8 +13,10 @@ from outrider.ui.charts import Chart, pen
 def _ceiling(value: float, least: float) -> float:
     """A round number above `value`. An axis that seldom changes is cheap to draw and easy to read."""
     value = max(value, least)
-    scale = 10 ** np.floor(np.log10(value))
-    return float(next(step * scale for step in (1, 1.5, 2, 3, 4, 6, 8, 10) if step * scale >= value))
+    scale = 10 ** math.floor(math.log10(value))
+    return float(
+        next(step * scale for step in (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8, 10) if step * scale >= value)
+    )
 
 
 class _RangedChart(Chart):
@@ -20,13 +24,14 @@ class _RangedChart(Chart):
         super().__init__(name, x_unit, y_unit)
         self._limits = (0.0, 0.0)
         self.getAxis("left").setWidth(2 * theme.XL)
+        self.getAxis("bottom").setHeight(2 * theme.L)
 
     def _reach(self, x: float, y: float) -> None:
         if (x, y) != self._limits:
             self._limits = (x, y)
-            self.setRange(xRange=(0, x * 1.05), yRange=(0, y * 1.1), padding=0)
+            self.setRange(xRange=(-x * 0.02, x * 1.06), yRange=(0, y * 1.1), padding=0)
             for side, top in (("bottom", x), ("left", y)):
-                ticks = (0, top / 2, top) if top % 2 == 0 else (0, top)
+                ticks = (0, top / 2, top)
                 self.getAxis(side).setTicks([[(tick, f"{tick:g}") for tick in ticks]])
 
 
@@ -73,4 +78,4 @@ class GuessChart(_RangedChart):
                     x=middles, height=heights, width=series.width * 0.8, brush=brush, pen=pg.mkPen(None)
                 )
         self.length.setData(np.repeat(edges, 2)[1:-1], np.repeat(checked, 2), pen=pen(colors.text, 1))
-        self._reach(_ceiling(edges[-1], 20), _ceiling(max(checked, default=0), 4))
+        self._reach(_ceiling(edges[-1], 20), 2 * math.ceil(max([4, *checked]) / 2))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import QRegularExpression, QSignalBlocker
 from PySide6.QtGui import QRegularExpressionValidator, QShowEvent
-from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QGridLayout, QLineEdit, QPlainTextEdit, QWidget
 
 from outrider.chat.presets import PRESETS, preset_name
 from outrider.settings import MAX_SEED, Sampling
@@ -58,8 +58,8 @@ class SettingsPanel(QWidget):
         self.preset = QComboBox(placeholderText="Custom")
         self.preset.addItems(list(PRESETS))
         self.preset.textActivated.connect(self._apply_preset)
-        self._form = QFormLayout(horizontalSpacing=theme.S, verticalSpacing=theme.S)
-        self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self._form = QGridLayout()
+        self._form.setColumnStretch(1, 1)
         self._add("Preset", self.preset, "Sets the five values below")
         self.fields = {key: self._add_number(*details) for key, details in _FIELDS.items()}
         self.seed = QLineEdit(placeholderText="New each answer")
@@ -82,7 +82,9 @@ class SettingsPanel(QWidget):
         field.setAccessibleName(name)
         field.setMinimumWidth(4 * theme.XL)
         set_tooltip(field, tip)
-        self._form.addRow(Label(name, tip=tip), field)
+        index = self._form.count() // 2
+        self._form.addWidget(Label(name, tip=tip), index, 0)
+        self._form.addWidget(field, index, 1)
 
     def _add_number(self, name: str, low: float, high: float, step: float, tip: str) -> QDoubleSpinBox:
         box = QDoubleSpinBox(decimals=0 if step == 1 else 2, minimum=low, maximum=high, singleStep=step)

@@ -14,7 +14,7 @@ from outrider.decoding.records import Activity
 from outrider.ui import theme
 from outrider.ui.chat.meter import Meter
 from outrider.ui.chat.usage import UsagePanel
-from outrider.ui.widgets import STRETCH, Label, Legend, column, row, set_tooltip
+from outrider.ui.widgets import STRETCH, Label, Legend, column, row, set_role, set_tooltip
 
 if TYPE_CHECKING:
     from outrider.ui.chat.live_charts import GuessChart, SpeedChart
@@ -31,7 +31,7 @@ class SpeedPanel(QWidget):
         self.guess_chart: GuessChart | None = None
         self.speed = Label(role="figure", tip="Tokens per second, after the prompt was read")
         self.gain = Label(role="small")
-        set_tooltip(self.gain, "An estimate from rounds that checked no guesses. Compare this measures it.")
+        set_tooltip(self.gain, "Estimated from the main model's timed passes. “Compare this” measures it.")
         self.activity = Label(role="small", wrap=True)
         self.activity.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.activity.setFixedHeight(2 * self.fontMetrics().lineSpacing())  # so that the charts hold still
@@ -70,6 +70,7 @@ class SpeedPanel(QWidget):
         totals = record.totals if record else Totals()
         speed = totals.tokens_per_second
         self.speed.setText(figures.speed_text(speed) if speed else "–")
+        set_role(self.speed, "figure" if speed else "figure-blank")
         self.gain.setText(figures.gain_text(record) if record else "")
         waiting = "" if turn else "Send a message to see its speed here."
         self.activity.setText(_sentence(steps[-1].activity) if steps else waiting)

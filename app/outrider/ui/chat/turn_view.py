@@ -98,10 +98,7 @@ class QuestionView(TurnView):
         self.edit_button = IconButton("edit", "Edit and resend", self.begin_edit)
         self.editor: MessageBox | None = None
         self._editing: QWidget | None = None
-        files = [
-            ElidedLabel(f"Attached: {each.name} ({len(each.text.splitlines()):,} lines)", "muted")
-            for each in turn.attachments
-        ]
+        files = [ElidedLabel(f"Attached: {each.label}", "muted") for each in turn.attachments]
         self._inside = column(*files, self.body, margin=theme.M)
         bubble = QFrame()
         bubble.setProperty("role", "bubble")
