@@ -5,6 +5,7 @@ from typing import Any
 
 from outrider.fit.placement import last_passing, make_plan, plan_at
 from outrider.fit.plan import THIN_MARGIN, TIGHT_BELOW, Plan, Question
+from outrider.hardware.device import Device
 
 
 def changed(question: Question, **changes: Any) -> Question:
@@ -26,8 +27,12 @@ def with_draft_on_host(question: Question) -> Question:
 
 def with_too_little_room(question: Question, plan: Plan) -> Question:
     """The question with the plan's context, and just too little memory on each device that it uses."""
-    short = {each.id: max(plan.need(each) - THIN_MARGIN, 0) for each in plan.used_devices}
-    devices = tuple(replace(each, free_bytes=short.get(each.id, each.free_bytes)) for each in plan.devices)
+
+    def shrunk(device: Device) -> Device:
+        cut = plan.room(device) + THIN_MARGIN if device in plan.used_devices else 0
+        return replace(device, total_bytes=device.total_bytes - cut, free_bytes=device.free_bytes - cut)
+
+    devices = tuple(map(shrunk, plan.devices))
     return replace(changed(question, context=plan.context), devices=devices)
 
 

@@ -74,9 +74,7 @@ def rank_drafts(main: ModelInfo, entries: Iterable[Entry]) -> list[Candidate]:
 
 def added_paths() -> list[Path]:
     """The folders and single files that the user has added."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return [Path(each) for each in json.loads(_added_file().read_bytes())["paths"]]
-    return []
+    return _read_added() or []
 
 
 def add_path(path: Path) -> None:
@@ -92,9 +90,19 @@ def _added_file() -> Path:
     return paths.home() / "library.json"
 
 
+def _read_added() -> list[Path] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        listed = json.loads(_added_file().read_bytes())["paths"]
+        if isinstance(listed, list):
+            return [Path(each) for each in listed]
+    return None
+
+
 def _store_added(added: Sequence[Path]) -> None:
     stored = {"version": _ADDED_VERSION, "paths": [str(each) for each in dict.fromkeys(added)]}
     try:
+        if _added_file().exists() and _read_added() is None:
+            _added_file().replace(_added_file().with_suffix(".damaged.json"))
         write_text(_added_file(), json.dumps(stored, indent=1))
     except OSError as error:
         raise OutriderError(

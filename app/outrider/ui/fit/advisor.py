@@ -91,7 +91,8 @@ class Advisor(QObject):
             return None
         elif self._overruled:
             return self._overruled
-        return Question(found.main, found.draft, settings, devices or machine.devices)
+        own = machine.usable if self._workspace.ready else machine.devices
+        return Question(found.main, found.draft, settings, devices or own)
 
     def report_on(self, question: Question) -> Report:
         return make_report(question, self.inspection.pairing, self.candidates, self.measured)

@@ -138,7 +138,10 @@ class FitPage(QFrame):
     def _show_warnings(self, report: Report) -> None:
         notes = self._advisor.notes if not self.chooser.cards() else ()
         if lines := (*notes, *report.warnings):
-            self.warnings.show_message("\n".join(lines), "warning" if report.warnings else "info")
+            self.warnings.show_message(
+                "\n".join(f"• {line}" for line in lines) if len(lines) > 1 else lines[0],
+                "warning" if report.warnings else "info",
+            )
         else:
             self.warnings.hide()
 

@@ -1,5 +1,6 @@
 """The two pickers, speculation, the memory bar with its verdict, and Load."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -80,7 +81,8 @@ class ModelBar(QFrame):
             path = inspect_model(given).path
             job.check()
             if path not in listed:
-                add_path(path)
+                with suppress(OutriderError):  # a list that cannot be saved need not stop the choice
+                    add_path(path)
             return path
 
         def refuse(error: OutriderError) -> None:

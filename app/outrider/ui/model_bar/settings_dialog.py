@@ -32,6 +32,7 @@ class SettingsDialog(QDialog):
         self.remove_button = Button("Remove", self._remove_remote)
         self.retry_button = Button("Connect again", self._advisor.devices.retry)
         self.add_button = Button("Add remote device…", self._add_remote)
+        self.reset_button = Button("Reset to automatic", self._reset)
         self.memory = MemoryBar(stacked=True)
         self.verdict = Label(wrap=True)
         self._lay_out()
@@ -63,8 +64,7 @@ class SettingsDialog(QDialog):
             STRETCH,
             self.add_button,
         )
-        reset = Button("Reset to automatic", self._reset)
-        end = row(self.verdict, reset, Button("Done", self.accept, "primary"))
+        end = row(self.verdict, self.reset_button, Button("Done", self.accept, "primary"))
         end.setStretch(0, 1)
         box = column(Card(both), models, Card(remotes), self.memory, end, spacing=theme.M, margin=theme.L)
         box.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
+from outrider.fit.verdict import would_swap
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.widgets import Level, Notice
 from outrider.ui.workspace import Workspace
 
 Fix = tuple[str, Callable[[], object]]
 
+_SWAPS = "These models need more system memory than is available, so the system would swap."
 _SPILLED = (
     "The card is full, and the model runs far below its estimate. "
     "The driver has probably moved part of it into system memory."
@@ -83,8 +85,11 @@ class Troubles(Notice):
         if advisor.problem:
             draft_is_wrong = found.main is not None or found.paths[0] is None
             return advisor.problem, "danger", drop_draft if draft_is_wrong else self._models_fix
-        if report is None or report.pairing is None or report.pairing.grade not in ("unrelated", "swapped"):
+        if report is None:
             return None
+        if report.pairing is None or report.pairing.grade not in ("unrelated", "swapped"):
+            # Sending a message loads the models too, so this cannot wait for a click on Load.
+            return (_SWAPS, "warning", self._advice_fix) if would_swap(report.verdict.plan) else None
         level: Level = "warning" if report.pairing.compatible else "danger"
         for advice in report.advice:
             if advice.kind in ("swap", "other-draft"):

@@ -1,0 +1,107 @@
+import json
+
+import pytest
+
+from outrider import paths
+from outrider.cli import fit as command
+from outrider.cli.main import main
+from tests.support import nvml_stand_in
+from tests.support.budgets import hide_other_programs, write_published
+from tests.support.lenders import free_address, lenders
+from tests.support.shapes import SMALL
+from tests.support.sparse import made_up_tokens, write_sparse
+
+
+@pytest.fixture(autouse=True)
+def machine(tmp_path, monkeypatch):
+    hide_other_programs(tmp_path, monkeypatch)
+    monkeypatch.setattr(command, "host_bandwidth_gb_s", lambda: 50.0)
+
+
+@pytest.fixture
+def fit(capsys):
+    def run(*words):
+        assert main(["fit", "--json", *map(str, words)]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def pair():
+    large, medium, _ = write_published(paths.models_folder(), "Qwen3-32B", "Qwen3-4B", "Qwen3-0.6B")
+    return ["--main", str(large), "--draft", str(medium)]
+
+
+def test_the_json_has_the_figures_and_advice_that_works_as_options(fit, pair):
+    words = [*pair, "--ctx", 8192, "--card", "rtx 3090"]
+    result = fit(*words)
+    assert (result["verdict"], result["compatible"]) == ("main-only", True)
+    assert [(each["name"], each["free_mib"]) for each in result["devices"]] == [("GeForce RTX 3090", 24076)]
+    keys = ("weights_mib", "cache_mib", "compute_mib", "host_mib", "tokens_per_second")
+    assert [result["main"][key] for key in keys] == pytest.approx([18423.65, 2048, 208, 445.3, 26.6])
+    applicable = {each["kind"]: each for each in result["advice"] if each["options"]}
+    assert {"context", "other-draft", "draft-on-cpu"} <= applicable.keys()
+    for advice in applicable.values():
+        assert fit(*words, *advice["options"])["verdict"] == advice["verdict"] in ("fits", "tight")
+
+
+def test_the_text_labels_estimates_and_says_how_to_apply_advice(pair, capsys):
+    assert main(["fit", *pair, "-c", "16384", "--card", "RTX 3090"]) == 0
+    text = capsys.readouterr().out
+    assert text.startswith("Main only, 3.9 GiB short.")
+    assert "27 tok/s (estimate)" in text
+    assert "Run the draft on the CPU (--draft-gpu-layers 0)" in text
+
+
+def test_cards_repeat_and_the_cache_type_is_the_main_models(fit, pair):
+    result = fit(*pair, "-c", 8192, "--kv-type", "q8_0", "--card", "RTX 3060", "--card", "RTX 4080")
+    assert (result["verdict"], len(result["devices"])) == ("fits", 2)
+    assert (result["main"]["cache_mib"], result["draft"]["cache_mib"]) == (1088, 1152)
+
+
+def test_a_size_alone_gives_no_speed_and_no_draft_gives_nulls(fit, pair):
+    result = fit(*pair[:2], "--vram", 12)
+    assert (result["verdict"], result["compatible"], result["draft"]) == ("no", None, None)
+    assert result["main"]["tokens_per_second"] is None
+
+
+def test_an_unrelated_draft_is_an_answer_and_not_an_error(fit, pair, tmp_path):
+    draft = write_sparse(tmp_path / "other.gguf", SMALL.but(tokens=made_up_tokens(5000, "other")))
+    result = fit(*pair[:3], draft, "--card", "RTX 5090")
+    assert result["compatible"] is False
+    assert result["reason"].startswith("The two models have different vocabularies")
+    assert "Qwen3-0.6B" in result["advice"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--card", "4060 Ti"], "RTX 4060 Ti 16GB"),
+        (["--vram", "0"], "GiB"),
+        (["--ctx", "0"], "context"),
+        (["--draft", __file__], "not a GGUF file"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(pair, capsys, words, message):
+    assert main(["fit", *pair, *words]) == 2
+    out, error = capsys.readouterr()
+    assert (out, error.count("\n")) == ("", 1)
+    assert message in error
+
+
+def test_this_machines_card_comes_from_the_driver(fit, pair, tmp_path_factory, monkeypatch):
+    nvml_stand_in.install(tmp_path_factory.getbasetemp(), monkeypatch).add(free_mib=12000, bus=0xEE)
+    assert 12000 in [each["free_mib"] for each in fit(*pair)["devices"]]
+
+
+def test_a_remote_device_counts_and_an_unreachable_one_is_named(fit, tiny_main, tiny_draft, capsys):
+    models = ["-m", str(tiny_main), "-md", str(tiny_draft)]
+    with lenders(1) as (address,):
+        result = fit(*models, "--remote", address)
+    assert result["devices"][0]["name"] == address
+    assert result["main"]["placement"][0]["device"] == f"{address}/0"
+    assert result["draft"]["placement"][0]["device"] != f"{address}/0"
+    address = free_address()
+    assert main(["fit", *models, "--remote", address]) == 1
+    assert f"{address} is unreachable or busy" in capsys.readouterr().err

@@ -1,0 +1,132 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from outrider.errors import InputError, OutOfMemoryError
+from outrider.fit.fallback import card_room, changed, plan_to_load, with_main
+from outrider.fit.placement import make_plan
+from outrider.fit.plan import TIGHT_BELOW
+from outrider.fit.prepare import prepare_load
+from outrider.fit.units import GIB
+from outrider.hardware.device import Device
+from outrider.settings import LoadSettings, ModelSettings
+from tests.support.budgets import cards, describe, host, question, write_published
+from tests.support.shapes import SMALL
+from tests.support.sparse import made_up_tokens, write_shards, write_sparse
+
+REMOTE = Device("far:1/0", "far:1", "remote", 24 * GIB, 23 * GIB)
+
+
+def places(plan):
+    return plan.settings.main.devices, plan.settings.draft.devices
+
+
+def test_the_automatic_context_is_the_largest_that_fits():
+    asked = question("Qwen3-32B", "Qwen3-0.6B")
+    plan = make_plan(asked)
+    assert plan.spare >= TIGHT_BELOW > make_plan(changed(asked, context=plan.context + 256)).spare
+
+
+def test_the_automatic_context_stops_at_32k_at_8k_on_the_cpu_and_at_the_trained_length():
+    asked = question("Qwen3-4B")
+    short = replace(asked, main=describe(SMALL.but({"context_length": 2000})))
+    variants = (asked, with_main(asked, gpu_layers=0), question("Qwen3-4B", devices=()), short)
+    assert [make_plan(each).context for each in variants] == [32768, 8192, 8192, 2000]
+
+
+@pytest.mark.parametrize(
+    ("main", "context", "devices", "expected"),
+    [
+        ("Qwen3-4B", 8192, cards("RTX 3060", "RTX 3090"), (("card-2",), ("card-2",))),
+        ("Qwen3-32B", 14000, cards("RTX 3060", "RTX 3090"), (("card-2",), ("card-1",))),
+        ("Qwen3-32B", 32768, cards("RTX 3060", "RTX 3090"), (("card-1", "card-2"), ("card-2",))),
+        ("Qwen3-4B", 8192, (REMOTE, *cards("RTX 3090")), ((REMOTE.id,), ("card-1",))),
+        ("Qwen3-4B", 8192, (REMOTE,), ((REMOTE.id,), ())),
+        ("Qwen3-32B", 32768, (REMOTE, *cards("RTX 3060")), ((REMOTE.id, "card-1"), ("card-1",))),
+        (
+            "Qwen3-4B",
+            8192,
+            (replace(REMOTE, id="Vulkan0", kind="integrated"), *cards("RTX 3060")),
+            (("card-1",),) * 2,
+        ),
+    ],
+    ids=["one card", "draft apart", "split", "remote", "remote only", "remote and local", "not integrated"],
+)
+def test_automatic_placement_takes_the_simplest_arrangement_that_fits(main, context, devices, expected):
+    plan = make_plan(question(main, "Qwen3-0.6B", context, devices))
+    assert places(plan) == expected
+    assert plan.spare >= TIGHT_BELOW
+
+
+def test_a_filled_in_plan_plans_to_itself():
+    asked = question("Llama-3.3-70B", "Llama-3.2-1B", None, cards("RTX 3090", "RTX 3060", "RTX 4080"))
+    plan = make_plan(asked)
+    assert make_plan(replace(asked, settings=plan.settings)) == plan
+
+
+def test_a_load_gives_up_the_drafts_place_first_and_then_main_layers():
+    plan = plan_to_load(question("Qwen3-32B", "Qwen3-4B", 16384))
+    assert (plan.settings.main.gpu_layers, plan.settings.draft.gpu_layers) == (65, 0)
+    asked = question("Llama-3.3-70B", None, 8192)
+    plan = plan_to_load(asked)
+    one_more = make_plan(with_main(asked, gpu_layers=plan.settings.main.gpu_layers + 1))
+    assert card_room(plan) >= TIGHT_BELOW > card_room(one_more)
+
+
+def test_what_the_user_asks_for_is_never_overruled():
+    assert plan_to_load(question("Llama-3.3-70B", gpu_layers=999)).settings.main.gpu_layers == 81
+
+
+@pytest.mark.parametrize(
+    ("placement", "words"),
+    [
+        ({"devices": ("unplugged",)}, "unplugged, which is not available"),
+        ({"split": (1, 2)}, "one share for each"),
+        ({"split": (0,)}, "not all 0"),
+        ({"split": (float("nan"),)}, "0 or more"),
+    ],
+)
+def test_an_impossible_placement_is_refused(placement, words):
+    with pytest.raises(InputError, match=words):
+        make_plan(with_main(question("Qwen3-4B"), **placement))
+
+
+def test_a_cache_type_that_llama_cpp_would_refuse_is_refused_first():
+    asked = replace(
+        question("Qwen3-4B", kv_type="q8_0"), main=describe(SMALL.but({"attention.key_length": 80}))
+    )
+    with pytest.raises(InputError, match="Use the f16 cache"):
+        make_plan(asked)
+
+
+def test_preparing_points_at_the_first_shard_and_fills_every_blank(tmp_path):
+    shards = write_shards(tmp_path, "split", SMALL, 3)
+    prepared = prepare_load(LoadSettings(ModelSettings(shards[2])), [*cards("RTX 3090"), host()])
+    assert prepared.main == ModelSettings(shards[0], 5, "f16", ("card-1",), (5.0,))
+    assert prepared.context == 32768
+    assert prepared.threads >= 1
+
+
+def test_preparing_refuses_an_unrelated_draft(tmp_path):
+    main = write_sparse(tmp_path / "main.gguf", SMALL)
+    draft = write_sparse(tmp_path / "draft.gguf", SMALL.but(tokens=made_up_tokens(5000, "other")))
+    with pytest.raises(InputError, match="different vocabularies"):
+        prepare_load(LoadSettings(ModelSettings(main), ModelSettings(draft)), [host()])
+
+
+def test_a_draft_with_no_room_beside_a_loaded_model_asks_for_a_full_load(tmp_path):
+    main, draft = map(ModelSettings, write_published(tmp_path, "Qwen3-32B", "Qwen3-0.6B"))
+    devices = [*cards("RTX 3090"), host()]
+    alone = prepare_load(LoadSettings(main), devices)
+    with pytest.raises(OutOfMemoryError):
+        prepare_load(replace(alone, draft=draft), devices, main_is_loaded=True)
+    assert prepare_load(LoadSettings(main, draft), devices).draft.gpu_layers == 29
+
+
+def test_the_engines_start_does_not_pay_for_heavy_imports():
+    script = "import sys, outrider.fit.prepare; print(*{'gguf', 'numpy', 'pynvml'} & set(sys.modules))"
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
+    )

@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import pytest
+
+from outrider.fit.measured import Measured
+from outrider.fit.placement import make_plan
+from outrider.fit.speed import estimate_speeds, looks_spilled
+from outrider.hardware import bandwidth
+from outrider.hardware.cards import custom_card, imagine
+from tests.support.budgets import cards, host, question, steady_answer
+
+
+def speeds(asked, measured=None):
+    return estimate_speeds(asked, make_plan(asked), measured)
+
+
+def rate(*arguments, **options):
+    return speeds(question(*arguments, **options)).main.tokens_per_second
+
+
+def test_the_estimates_for_qwen3_on_an_rtx_3090():
+    both = speeds(question("Qwen3-32B", "Qwen3-4B"))
+    assert [both.main.tokens_per_second, both.draft.tokens_per_second] == pytest.approx([26, 206], rel=0.03)
+    code, prose = both.gains["code"], both.gains["prose"]
+    assert 1 < prose.low < prose.high < code.low < code.high
+    assert not (both.main.measured or code.measured)
+
+
+def test_a_mixture_and_a_tiny_model_come_near_their_published_speeds():
+    assert rate("Qwen3-30B-A3B", devices=cards("RTX 4090")) == pytest.approx(206, rel=0.1)
+    assert rate("Qwen3-0.6B", devices=cards("RTX 4090")) == pytest.approx(345, rel=0.3)
+
+
+def test_layers_on_the_cpu_run_at_the_hosts_bandwidth():
+    fast_host = replace(host(), bandwidth_gb_s=100.0)
+    assert rate("Qwen3-32B", devices=(), memory=fast_host) == pytest.approx(2 * rate("Qwen3-32B", devices=()))
+    assert rate("Qwen3-32B", gpu_layers=0) < rate("Qwen3-32B", gpu_layers=55) < rate("Qwen3-32B") / 2
+    assert rate("Qwen3-30B-A3B", gpu_layers=0) < rate("Qwen3-30B-A3B", experts_on_cpu=True) < 60
+
+
+def test_a_card_of_unknown_bandwidth_gives_no_figure():
+    unknown = speeds(question("Qwen3-32B", "Qwen3-0.6B", devices=imagine([custom_card(24)])))
+    assert (unknown.main, unknown.draft, unknown.gains) == (None, None, {})
+
+
+def test_measurements_replace_estimates_for_the_same_placement_and_are_remembered():
+    asked = question("Qwen3-32B", "Qwen3-0.6B", 8192)
+    measured = Measured.read()
+    for each in (steady_answer(0.05), steady_answer(0.1, guesses=3, piece="```")):
+        measured.learn(make_plan(asked).settings, each)
+    measured.save()
+
+    seen = speeds(asked, Measured.read())
+    assert [seen.main.tokens_per_second, seen.draft.tokens_per_second] == pytest.approx([20, 120])
+    assert seen.gains["code"].high == pytest.approx(2)
+    assert [seen.main.measured, seen.gains["code"].measured, seen.gains["prose"].measured] == [
+        True,
+        True,
+        False,
+    ]
+    assert not speeds(question("Qwen3-32B", gpu_layers=40), Measured.read()).main.measured
+
+
+def test_only_a_full_card_far_below_its_estimate_looks_spilled():
+    def spilled(context, tokens_per_second):
+        asked = question("Qwen3-32B", context=context)
+        return looks_spilled(asked, make_plan(asked), tokens_per_second)
+
+    assert [spilled(16384, 5), spilled(16384, 20), spilled(4096, 5)] == [True, False, False]
+
+
+def test_the_hosts_bandwidth_is_measured_once(monkeypatch):
+    speed = bandwidth.host_bandwidth_gb_s()
+    monkeypatch.delattr(bandwidth, "_measure")
+    assert bandwidth.host_bandwidth_gb_s() == speed > 0

@@ -1,0 +1,128 @@
+from dataclasses import replace
+
+import pytest
+
+from outrider.fit.fallback import changed
+from outrider.fit.report import make_report
+from outrider.fit.units import GIB, MIB
+from outrider.fit.verdict import judge, judge_models
+from outrider.models.library import Candidate, Entry
+from outrider.models.pairing import check_pair
+from tests.support.budgets import cards, host, published, question
+
+TWO = cards("RTX 3090", "RTX 3090")
+
+
+def report(asked, *library):
+    models = [published(name) for name in library]
+    candidates = [
+        Candidate(Entry(each.path, each.name, "", each), check_pair(asked.main, each)) for each in models
+    ]
+    return make_report(asked, asked.draft and check_pair(asked.main, asked.draft), candidates)
+
+
+def with_free(free_bytes):
+    return (replace(cards("RTX 3090")[0], free_bytes=free_bytes),)
+
+
+def test_qwen3_32b_needs_about_22_gb_at_8k():
+    plan = judge(question("Qwen3-32B", context=8192)).plan
+    assert plan.need(plan.devices[0]) / GIB == pytest.approx(20.7, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("asked", "word"),
+    [
+        (("Qwen3-32B", "Qwen3-4B", 16384), "main-only"),
+        (("Qwen3-32B", "Qwen3-0.6B", 8192), "fits"),
+        (("Qwen3-32B", None, 16384), "tight"),
+        (("Llama-3.3-70B", "Llama-3.2-1B", 8192), "no"),
+        (("Llama-3.3-70B", "Llama-3.2-1B", 8192, TWO), "fits"),
+    ],
+)
+def test_verdicts_on_the_rtx_3090(asked, word):
+    assert judge(question(*asked)).word == word
+
+
+@pytest.mark.parametrize(("spare_mib", "word"), [(1024, "fits"), (1023, "tight"), (0, "tight"), (-1, "no")])
+def test_the_boundaries(spare_mib, word):
+    plan = judge(question("Qwen3-4B", context=4096)).plan
+    free = plan.main["card-1"].total + (550 + spare_mib) * MIB
+    verdict = judge(question("Qwen3-4B", context=4096, devices=with_free(free)))
+    assert verdict.word == word
+    assert f" {abs(spare_mib):,} MiB {'short' if spare_mib < 0 else 'spare'}" in verdict.reason
+
+
+def test_another_program_is_blamed_only_when_it_is_the_obstacle():
+    busy = with_free(18 * GIB)
+    verdict = judge(question("Qwen3-32B", context=8192, devices=busy))
+    assert verdict.headline == "Fits once 2.8 GiB are released"
+    assert judge(question("Qwen3-32B", context=8192, devices=with_free(int(20.8 * GIB)))).loads
+    assert "released" not in judge(question("Llama-3.3-70B", context=8192, devices=busy)).reason
+
+
+def test_with_no_card_system_memory_is_the_budget_and_swapping_is_foretold():
+    assert judge(question("Qwen3-32B", devices=(), memory=host(32))).word == "fits"
+    short = judge(question("Qwen3-32B", devices=(), memory=host(16)))
+    assert short.word == "no"
+    assert "swap" in short.reason
+
+
+def test_a_model_that_is_not_on_disk_gets_a_verdict():
+    assert judge_models(published("Qwen3-32B"), None, (*cards("RTX 3060"), host())).word == "no"
+
+
+@pytest.mark.parametrize(
+    ("asked", "kinds"),
+    [
+        (
+            ("Qwen3-32B", "Qwen3-4B", 16384),
+            "context cache draft-on-cpu copy-only partial-offload second-card",
+        ),
+        (
+            ("Qwen3-32B", "Qwen3-4B", 8192),
+            "context cache other-draft draft-on-cpu copy-only partial-offload second-card",
+        ),
+        (("Llama-3.3-70B", "Llama-3.2-1B", 8192), "partial-offload second-card"),
+        (("Qwen3-30B-A3B", None, 8192, cards("RTX 3060")), "experts-on-cpu partial-offload second-card"),
+        (("Qwen3-32B", None, 32768, (), host(24)), "context cache"),
+        (("Qwen3-32B", "Qwen3-0.6B", 8192), ""),
+        (("Qwen3-0.6B", "Qwen3-4B", 8192), "swap"),
+    ],
+)
+def test_every_piece_of_advice_works_when_applied(asked, kinds):
+    advice = report(question(*asked), "Qwen3-0.6B").advice
+    assert [each.kind for each in advice] == kinds.split()
+    for each in advice:
+        settings = each.question.settings
+        main, draft = (model and published(model.path.stem) for model in (settings.main, settings.draft))
+        assert judge(replace(each.question, main=main, draft=draft)).word in ("fits", "tight")
+
+
+def test_the_advised_context_is_the_largest_and_a_tight_fit_is_only_advised_to_fit():
+    asked = question("Qwen3-32B", context=16384)
+    advice = report(asked).advice
+    assert {each.verdict.word for each in advice} == {"fits"}
+    assert judge(changed(asked, context=advice[0].question.settings.context + 256)).word == "tight"
+
+
+def test_layers_are_not_advised_onto_a_host_that_cannot_hold_them():
+    advice = report(question("Llama-3.3-70B", context=8192, memory=host(8))).advice
+    assert [each.kind for each in advice] == ["second-card"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        (("Qwen3-30B-A3B", "Qwen3-0.6B", 8192), "mixture of experts, which is fast already"),
+        (("Qwen3-32B", "Qwen3-30B-A3B", 4096, TWO), "too near the main model's size"),
+        (("Qwen3-32B", "Qwen3-4B", 8192), "pushes layers of the main model off"),
+        (("Qwen3-4B", None, 65536), "trained on 40,960"),
+    ],
+)
+def test_it_says_plainly_what_will_not_help(asked, words):
+    assert words in " ".join(report(question(*asked)).warnings)
+
+
+def test_a_good_pair_gets_no_warning():
+    assert report(question("Qwen3-32B", "Qwen3-0.6B", 8192)).warnings == ()

@@ -1,0 +1,42 @@
+import pytest
+
+from outrider.errors import InputError
+from outrider.hardware.cards import card_table, custom_card, find_card, imagine, table_bandwidth
+
+
+@pytest.mark.parametrize("name", ["RTX 3090", "rtx3090", " GeForce RTX 3090 ", "NVIDIA GEFORCE RTX-3090"])
+def test_an_exact_name_wins_over_longer_ones(name):
+    assert find_card(name).name == "GeForce RTX 3090"
+
+
+def test_every_card_is_found_by_its_own_name():
+    assert [find_card(card.name) for card in card_table()] == list(card_table())
+
+
+def test_an_ambiguous_name_lists_the_candidates_and_a_size_settles_it():
+    with pytest.raises(InputError, match=r"RTX 4060 Ti 8GB, GeForce RTX 4060 Ti 16GB\.$"):
+        find_card("RTX 4060 Ti")
+    assert find_card("RTX 4060 Ti", 16).gib == 16
+
+
+@pytest.mark.parametrize("name", ["Voodoo 2", ""])
+def test_an_unknown_name_points_at_a_custom_size(name):
+    with pytest.raises(InputError, match="--vram"):
+        find_card(name)
+
+
+@pytest.mark.parametrize("gib", [0, -1, float("nan"), float("inf")])
+def test_an_impossible_size_is_refused(gib):
+    with pytest.raises(InputError, match="GiB"):
+        custom_card(gib)
+
+
+def test_a_table_card_has_its_nominal_size_less_500_mib():
+    one, two = imagine([find_card("RTX 3090")] * 2)
+    assert one.free_bytes >> 20 == 24076
+    assert one.id != two.id
+
+
+def test_a_real_device_gets_the_bandwidth_of_its_name():
+    names = ("AMD Radeon RX 7900 XT", "Apple M4 Pro", "Intel(R) UHD Graphics")
+    assert [table_bandwidth(name) for name in names] == [800, 273, None]
