@@ -66,8 +66,8 @@ def lane_status(rounds: Sequence[Round]) -> str:
     totals = sums([rounds])
     parts = [f"{totals.tokens + len(rounds[0].tokens):,} tokens in {totals.seconds:.1f} s"]
     if totals.guessed:
-        parts.append(f"{totals.kept / totals.guessed:.0%} of guesses kept")
-    return " · ".join([*parts, f"prompt read in {rounds[0].elapsed:.2f} s"])
+        parts.append(f"{totals.kept / totals.guessed:.0%} kept")
+    return " · ".join([*parts, f"prompt {rounds[0].elapsed:.2f} s"])
 
 
 def kept_by_position(rounds: Sequence[Round]) -> tuple[list[int], list[int], list[int]]:

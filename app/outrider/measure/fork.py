@@ -79,12 +79,11 @@ def score_gap(
     )
     ids, scores, _ = sampler.candidates(logits, text)
     known = dict(zip(ids.tolist(), scores.tolist(), strict=True))
-    plain = known[winner] - known[rival] if winner in known and rival in known else None
+    both_known = winner in known and rival in known
+    plain = known[winner] - known[rival] if both_known else float(logits[winner] - logits[rival])
     for nudge in _NUDGES.astype(np.float32):
         if any(sampler.pick(logits + nudge * mask, text) == rival for mask in raised):
             break
-    if plain is None:
-        return float(nudge), False
     return (plain, False) if 0.85 * nudge <= max(plain, _NUDGES[0]) <= 1.15 * nudge else (float(nudge), True)
 
 

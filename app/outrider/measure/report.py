@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from outrider.measure.figures import sums_of
 from outrider.measure.records import Lane, Race, Result, Survey, Trial, Tuning
 from outrider.measure.sameness import sameness
-from outrider.measure.verdict import draft_worth, judge_race, word_for
+from outrider.measure.verdict import draft_worth, judge_race
 from outrider.measure.wording import (
     THINKING_OFF,
     excerpt,
@@ -101,12 +101,14 @@ def _survey_report(survey: Survey) -> Report:
                 f"{gain.value:.2f}×" if gain else "",
                 spread_text(gain) if gain else "",
                 *[f"{copies.value:.2f}×" if copies else ""] * with_copies,
-                word_for(gain) + " (partial)" * race.partial,
+                judge_race(race).word + " (partial)" * race.partial,
                 _kept(race, "on"),
                 sameness(race).badge,
             ]
         )
-    faster = [gain.value for race in survey.races if (gain := race.gain()) and word_for(gain) == "faster"]
+    faster = [
+        gain.value for race in survey.races if (gain := race.gain()) and judge_race(race).word == "faster"
+    ]
     subject = f"{len(survey.races)} {'kind' if survey.built_in else 'prompt'}{'s' * (len(survey.races) != 1)}"
     subject += " of work" * survey.built_in
     headline = f"Faster on {len(faster)} of {subject}, up to {max(faster):.2f}×" if faster else ""
@@ -137,9 +139,7 @@ def _tuning_report(tuning: Tuning) -> Report:
             length_text(trial.speculation),
             rate_text(trial.speed),
             f"{tuning.gain(trial):.2f}×",
-            "measured" + f" ×{len(trial.measured)}" * (len(trial.measured) > 1)
-            if trial.measured
-            else "predicted",
+            "measured" if trial.measured else "predicted",
             memory_text(trial.extra_mib),
         ]
         for trial in listed_trials(tuning)

@@ -112,7 +112,7 @@ class Runner:
             f"{platform.system()} {platform.machine()}",
             tuple(hardware.values()),
             model_name(settings.main.path),
-            settings.draft and model_name(settings.draft.path),
+            model_name(settings.draft.path) if settings.draft else None,
             loaded,
         )
 

@@ -93,8 +93,8 @@ def _check(result: Result) -> None:
             raise ValueError("not a speed")
         return
     for race in result.races if isinstance(result, Survey) else (result,):
-        if race.lanes[:2] != ("off", "on"):
-            raise ValueError("no lanes")
+        if race.lanes[:2] != ("off", "on") or not race.task.prompt.messages:
+            raise ValueError("not a race")
         for run in race.runs:
             rounds = run.answer.rounds
             in_order = all(one.elapsed < other.elapsed for one, other in pairwise(rounds))

@@ -89,12 +89,17 @@ class _Tuner:
             name, share = model_name(draft.path), 0.1 / len(drafts)
             with runner.part(f"Scoring {name}", 0.17 + number * share, 0.17 + (number + 1) * share):
                 self._score(name, draft, recorded)
-        self._confirm(leaders(self.tuning.trials), 0.27, 0.75)
+        self._confirm(leaders(self.tuning.trials), 0.27, 0.7)
         # The finalists run again in the other order, so that neither luck nor their turn decides.
         measured = [each for each in self.tuning.ranked if each.measured]
         finalists = [each for each in measured[:_FINALISTS] if each.speed >= _CONTENDS * measured[0].speed]
-        self._confirm([each for each in reversed(self.tuning.trials) if each in finalists], 0.75, 1)
-        self.tuning = replace(self.tuning, partial=False)
+        plain = self.tuning.trials[0]  # every gain is relative to it, so it runs again too
+        self._confirm([each for each in reversed(self.tuning.trials) if each in (*finalists, plain)], 0.7, 1)
+        scale = self.tuning.trials[0].speed / plain.speed
+        trials = (
+            replace(each, predicted=each.predicted and each.predicted * scale) for each in self.tuning.trials
+        )
+        self.tuning = replace(self.tuning, trials=tuple(trials), partial=False)
 
     def _score(self, name: str, settings: ModelSettings, recorded: list[int]) -> None:
         runner = self._runner

@@ -64,6 +64,8 @@ def judge_race(race: Race) -> Verdict:
         f"95% range {spread_text(gain)} over {count} runs each" if count > 1 else "one run each: no spread"
     )
     totals = sums_of(race.answers("on").values())
+    if not totals.guessed:
+        word = "no clear difference"  # both lanes did the same work, whatever the clock says
     if word == "faster":
         return Verdict(word, f"{gain.value:.2f}× faster", spread, _sources(totals))
     cause, reason = _diagnose(race, totals, 1 / plain)
@@ -77,7 +79,7 @@ def judge_race(race: Race) -> Verdict:
     if word == "slower":
         return Verdict(word, f"Slower: {gain.value:.2f}× the speed", spread, reason, cause, advice)
     spread = f"{gain.value:.2f}×, {spread}"
-    if gain.value > _LONE_PAIR_MARGIN:
+    if gain.value > _LONE_PAIR_MARGIN and totals.guessed:
         reason = f"The runs vary too much to be sure of a gain. {_sources(totals)}"
         return Verdict(
             word, "No clear difference", spread, reason, None, "Try more runs, on an idle machine."
@@ -90,21 +92,19 @@ def draft_worth(race: Race) -> str:
     copies, added = race.gain("copy"), race.gain("on", against="copy")
     if not (copies and added):
         return ""
-    figure = f"{added.value:.2f}×" + ("" if added.low is None else f", range {spread_text(added)}")
+    figure = f"{added.value:.2f}× that" + ("" if added.low is None else f", range {spread_text(added)}")
     finding = {
-        "faster": "The draft model adds to that",
-        "slower": "With the draft model it is slower than that",
+        "faster": "The draft model is faster still",
+        "slower": "With the draft model it is slower",
     }
     return (
-        f"Copy guesses alone give {copies.value:.2f}× for no extra memory. "
+        f"Copy guesses alone give {copies.value:.2f}× with no extra memory. "
         f"{finding.get(word_for(added), 'The draft model adds nothing clear')} ({figure}), "
         f"for {memory_text(held_mib(race.setup.loaded.draft))} of memory."
     )
 
 
 def _sources(totals: Sums) -> str:
-    if not totals.guessed:
-        return "No guesses were made, so any difference is the machine's own unevenness."
     shares = {
         "came from the draft": totals.from_draft,
         "was copied from the conversation": totals.from_copies,

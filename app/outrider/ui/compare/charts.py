@@ -12,7 +12,7 @@ from outrider.engine.events import Round
 from outrider.measure.figures import kept_by_position, sums_of, tokens_against_time
 from outrider.measure.records import Lane, Race, Survey, Tuning
 from outrider.measure.report import survey_label
-from outrider.measure.verdict import word_for
+from outrider.measure.verdict import judge_race
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen
 from outrider.ui.compare.lane_pane import LANE_SERIES
@@ -127,7 +127,7 @@ class TimeChart(_Drawn):
 
 class GainChart(_Drawn):
     def __init__(self) -> None:
-        super().__init__("Gain for each", "", "× the speed with the draft off")
+        super().__init__("Gain for each", "", "× draft off")
 
     def draw(self, survey: Survey | None) -> None:
         races = survey.races if survey else ()
@@ -139,16 +139,15 @@ class GainChart(_Drawn):
                 if (gain := race.gain(lane)) is None:
                     continue
                 x = place + (number - (len(lanes) - 1) / 2) * width
-                clear = {"faster": "draft", "slower": "rejected"}.get(word_for(gain), "other")
+                clear = {"faster": "draft", "slower": "rejected"}.get(judge_race(race).word, "other")
                 self._bars(
                     "copy" if lane == "copy" else clear, x=[x], height=[gain.value], width=width * 0.92
                 )
-                # Two runs can give a range so wide that it would flatten every bar.
-                low, high = gain.low or gain.value, min(gain.high or gain.value, 1.5 * gain.value)
+                low, high = gain.low or gain.value, gain.high or gain.value
                 self.addItem(pg.PlotCurveItem([x, x], [low, high], pen=pen(theme.colors().text, 1.5)))
                 if count * len(lanes) <= 16:
-                    self._text(f"{gain.value:.2f}×", x, high, (0.5, 1))
-                top = max(top, high)
+                    self._text(f"{gain.value:.2f}×", x, gain.value, (0.5 if gain.low is None else 0, 1))
+                top = max(top, min(high, 1.2 * gain.value))  # a very wide range runs off the chart
         self._level(1, "main")
         self.setXRange(-0.6, max(count, 3 if survey and not survey.built_in else 6) - 0.4, padding=0)
         names = [survey_label(survey, race) for race in races] if survey else []
@@ -157,8 +156,6 @@ class GainChart(_Drawn):
 
 
 class LengthChart(_Drawn):
-    _AUTO_AT = -1.0
-
     def __init__(self) -> None:
         super().__init__("Speed against length", "guesses a round", "tok/s")
 
@@ -166,6 +163,7 @@ class LengthChart(_Drawn):
         ranked, colors = tuning.ranked if tuning else [], theme.colors()
         fixed = [each.speculation for each in ranked if isinstance(each.speculation, int)]
         longest = max([12, *(length + 2 for length in fixed[:5])])
+        auto_at = -longest / 14  # left of the lengths, with room for its name
         for number, draft in enumerate(dict.fromkeys(each.draft for each in ranked if each.draft)):
             color = getattr(colors, DRAFT_SERIES[min(number, len(DRAFT_SERIES) - 1)])
             trials = [each for each in ranked if each.draft == draft]
@@ -174,7 +172,7 @@ class LengthChart(_Drawn):
                 pg.PlotCurveItem(*np.array(line, float).reshape(-1, 2).T, pen=pen(color), antialias=True)
             )
             runs = [
-                (each.speculation if isinstance(each.speculation, int) else self._AUTO_AT, each.speed)
+                (each.speculation if isinstance(each.speculation, int) else auto_at, each.speed)
                 for each in trials
                 if each.measured
             ]
@@ -183,9 +181,9 @@ class LengthChart(_Drawn):
         for each in ranked:
             if each.draft is None:
                 self._level(each.speed, "main" if each.speculation == "off" else "copy")
-        self.setXRange(self._AUTO_AT - 1, longest + 0.5, padding=0)
+        self.setXRange(2 * auto_at, longest + 0.5, padding=0)
         ticks = [(length, str(length)) for length in range(1, longest + 1, 1 + (longest - 1) // 12)]
-        self.getAxis("bottom").setTicks([[(self._AUTO_AT, "Auto"), *ticks]])
+        self.getAxis("bottom").setTicks([[(auto_at, "Auto"), *ticks]])
         self._span(
             "left", 0, 1.15 * max((max(each.speed, each.predicted or 0) for each in ranked), default=1)
         )

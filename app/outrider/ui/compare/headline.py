@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from outrider.measure.records import Race
 from outrider.measure.sameness import Outcome, sameness
-from outrider.measure.verdict import draft_worth, judge_race
+from outrider.measure.verdict import judge_race
 from outrider.ui import theme
 from outrider.ui.widgets import STRETCH, Label, Notice, column, row, set_tooltip
 
@@ -53,9 +53,11 @@ class Headline(QWidget):
         top = row(figure, self.reason, badges, spacing=theme.XL)
         top.setStretch(1, 1)
         self.setLayout(column(top, self.difference))
+        self._tone = "text"
+        theme.follow(self._restyle)
 
     def show_running(self) -> None:
-        self.figure.setText("Racing…")
+        self._show_figure("Racing…", "text")
         self.spread.setText("same prompt, seed and settings")
         self.reason.setText("The lanes run one after the other, so that they never compete for the hardware.")
         for widget in (self.badge, self.partial, self.difference):
@@ -63,9 +65,9 @@ class Headline(QWidget):
 
     def show_race(self, race: Race) -> None:
         verdict, same = judge_race(race), sameness(race)
-        self.figure.setText(verdict.headline)
+        self._show_figure(verdict.headline, {"faster": "good", "slower": "warning"}.get(verdict.word, "text"))
         self.spread.setText(verdict.spread)
-        self.reason.setText(" ".join(filter(None, (verdict.reason, verdict.advice, draft_worth(race)))))
+        self.reason.setText(" ".join(filter(None, (verdict.reason, verdict.advice))))
         self.partial.setVisible(race.partial)
         self.badge.tone, sign = _TONES[same.outcome]
         self.badge.setText(f"{sign} {same.badge}")
@@ -75,3 +77,11 @@ class Headline(QWidget):
             self.difference.show_message(same.detail, "danger" if same.outcome == "unexpected" else "info")
         else:
             self.difference.hide()
+
+    def _show_figure(self, text: str, tone: str) -> None:
+        self.figure.setText(text)
+        self._tone = tone
+        self._restyle()
+
+    def _restyle(self) -> None:
+        self.figure.setStyleSheet(f"color: {getattr(theme.colors(), self._tone)};")

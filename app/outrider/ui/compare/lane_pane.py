@@ -112,9 +112,10 @@ class LanePane(Card):
         style.setForeground(QColor(colors.surface))
         style.setFontWeight(QFont.Weight.Bold)
         cursor.insertText(piece.replace("\n", "¶\n"), style)  # a line break alone has nothing to colour
-        self.mark = QTextCursor(cursor)
+        self.mark = QTextCursor(self.text.document())
+        self.mark.setPosition(start)
+        self.mark.setPosition(cursor.position(), QTextCursor.MoveMode.KeepAnchor)
         self.mark.setKeepPositionOnInsert(True)
-        self.mark.setPosition(start, QTextCursor.MoveMode.KeepAnchor)
 
     def _restyle(self) -> None:
         rounds, marked, place = self._rounds, self.mark is not None, self.text.verticalScrollBar().value()

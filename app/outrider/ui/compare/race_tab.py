@@ -10,6 +10,7 @@ from outrider.engine.events import Round, tokens_per_second
 from outrider.measure.figures import lane_status, rounds_until
 from outrider.measure.race import LaneRound, LaneStarted, Rules, run_race
 from outrider.measure.records import Lane, Race, Result
+from outrider.measure.verdict import draft_worth
 from outrider.measure.wording import excerpt, lane_name, rate_text, setup_text, task_text
 from outrider.settings import Speculation
 from outrider.ui import theme
@@ -18,7 +19,7 @@ from outrider.ui.compare.headline import Headline
 from outrider.ui.compare.lane_pane import LANE_SERIES, LanePane
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import RaceOptions, Tab, Work
-from outrider.ui.widgets import STRETCH, Button, EmptyState, column, row, set_role
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, column, row, set_role
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 256
@@ -39,6 +40,7 @@ class RaceTab(Tab):
             "Replay", self._toggle_replay, tip="Both lanes at once, at their recorded pace"
         )
         self.replay_button.setEnabled(False)
+        self.worth = Label(wrap=True)
         self._rules = Rules()
         self._live: dict[Lane, list[Round]] = {}
         self._replay, self._replay_clock = QTimer(self, interval=_REPLAY_FRAME_MS), QElapsedTimer()
@@ -64,6 +66,7 @@ class RaceTab(Tab):
             pane.speed.clear()
             pane.status.setText("Waiting for its turn")
         self.headline.show_running()
+        self.worth.hide()
         self.progress_chart.present({}, 0, self.options.tokens.value())
         self.position_chart.present([])
         self.time_chart.present(None)
@@ -97,6 +100,8 @@ class RaceTab(Tab):
         if isinstance(result, Race):
             self._name_panes(result.lanes, result.speculation)
             self.headline.show_race(result)
+            self.worth.setText(draft_worth(result))
+            self.worth.setVisible(bool(self.worth.text()))
             shown = result.shown("on")
             self.position_chart.present(shown.rounds if shown else ())
             self.time_chart.present(result)
@@ -204,9 +209,9 @@ class RaceTab(Tab):
         for index in range(3):
             panes.setStretch(index, 1)
             charts.setStretch(index, 1)
-        sheet = column(self.headline, panes, charts)
+        sheet = column(self.headline, panes, self.worth, charts)
         sheet.setStretch(1, 3)
-        sheet.setStretch(2, 2)
+        sheet.setStretch(3, 2)
         empty = EmptyState(
             "Is the draft faster on your prompt?",
             "Type a prompt above, or press “Compare this” under any answer. Outrider answers it with the "

@@ -15,7 +15,11 @@ class TableTab(Tab):
     def __init__(self, workspace: Workspace, start_text: str, table_name: str) -> None:
         super().__init__(workspace, start_text)
         self.headline, self.notes = Label(role="title", wrap=True), Label(role="muted", wrap=True)
-        self.table = table = QTableWidget(showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        self.table = table = QTableWidget()
+        table.setShowGrid(False)
+        table.setWordWrap(False)
+        table.setTabKeyNavigation(False)
+        table.setStyleSheet(f"QTableView::item {{ padding: 0 {theme.S}px 0 {theme.XS - 1}px; }}")
         table.setAccessibleName(table_name)
         table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
@@ -63,7 +67,7 @@ class TableTab(Tab):
         table.setRowCount(len(shown.rows))
         for row, cells in enumerate(shown.rows):
             for place, cell in enumerate(cells):
-                item = QTableWidgetItem(f" {cell}")
+                item = QTableWidgetItem(cell)
                 item.setToolTip(tooltip(shown.remarks[row] if shown.remarks else ""))
                 table.setItem(row, place, item)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)

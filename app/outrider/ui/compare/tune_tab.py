@@ -103,7 +103,7 @@ class TuneTab(TableTab):
             return
         # A stored result may be about another main model than the one that is chosen now.
         main = _kept_if_same(workspace.choice.main, self.result.setup.loaded.settings.main)
-        draft = trial.draft and _kept_if_same(workspace.choice.draft, trial.draft.settings)
+        draft = _kept_if_same(workspace.choice.draft, trial.draft.settings) if trial.draft else None
         workspace.set_choice(replace(workspace.choice, main=main, draft=draft))
         workspace.set_speculation("auto" if trial.speculation == "copy" else trial.speculation)
         if not workspace.ready:

@@ -1,0 +1,88 @@
+import shlex
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from outrider.engine.requests import Call, Load
+from outrider.measure import store
+from outrider.measure.server_command import command_in_engine, quote, server_command, users_shell
+from outrider.settings import LoadSettings, ModelSettings, Sampling
+from tests.support.races import LOADED, tuning
+
+AWKWARD = '/models/it\'s $HOME `x` \\ "é" 100%!.gguf'
+
+
+def flags(line):
+    words = shlex.split(line)
+    return {word: words[index + 1 : index + 2] for index, word in enumerate(words) if word.startswith("--")}
+
+
+def test_context_cache_and_placement_carry_over():
+    main = ModelSettings(Path("big.gguf"), 40, "q8_0", ("far/0", "01:00"), (1, 3), experts_on_cpu=True)
+    settings = LoadSettings(
+        main, ModelSettings(Path("small.gguf"), -1, devices=("01:00",)), 8192, 6, ("far:5",)
+    )
+    line = server_command(settings, 5, Sampling(0.2), {"far/0": "RPC0", "01:00": "CUDA1"}, "posix")
+    assert line == (
+        "llama-server --model big.gguf --ctx-size 8192 --parallel 1 --threads 6 --cache-type-k q8_0 "
+        "--cache-type-v q8_0 --rpc far:5 --gpu-layers 40 --device RPC0,CUDA1 --cpu-moe --tensor-split 1,3 "
+        "--spec-type draft-simple --spec-draft-model small.gguf --spec-draft-n-max 5 --spec-draft-type-k f16 "
+        "--spec-draft-type-v f16 --spec-draft-ngl all --spec-draft-device CUDA1 "
+        "--temp 0.2 --top-k 40 --top-p 0.95 --min-p 0.05"
+    )
+
+
+def test_off_and_copy_leave_the_draft_out():
+    assert "--spec" not in server_command(LOADED.settings, "off")
+    assert server_command(LOADED.settings, "copy").endswith("--device none --spec-type ngram-simple")
+
+
+def test_auto_becomes_the_tuned_length_of_this_pair_only():
+    store.save(tuning(auto=30.0, four=12.0), "title")
+    (store.results_folder() / "9-tune.json").write_text("damaged")
+    other = replace(LOADED.settings, draft=ModelSettings(Path("other.gguf")))
+    assert flags(server_command(LOADED.settings, "auto"))["--spec-draft-n-max"] == ["4"]
+    assert flags(server_command(other, "auto"))["--spec-draft-n-max"] == ["3"]
+
+
+def test_the_engine_fills_the_blanks_and_says_where_the_length_came_from(engine, tiny_settings):
+    blank = replace(tiny_settings, context=None)
+    command = engine.call(Call(command_in_engine, (blank, "auto", None)))
+    assert flags(command.line)["--ctx-size"] == ["8192"]
+    assert "its own default" in command.note
+    loaded = engine.call(Load(tiny_settings)).settings
+    assert "an estimate" in engine.call(Call(command_in_engine, (loaded, "auto", None))).note
+
+
+@pytest.mark.parametrize(("program", "shell"), [("sh", "posix"), ("fish", "fish")])
+def test_a_real_shell_reads_the_path_back(program, shell):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    line = quote(["printf", "%s", AWKWARD], shell)
+    assert subprocess.check_output([program, "-c", line]).decode() == AWKWARD
+
+
+def test_windows_quoting():
+    words = [r"C:\m\a.gguf", r"C:\Tom's $5 & 10%\b.gguf", "1,3"]
+    assert quote(words, "powershell") == r"C:\m\a.gguf 'C:\Tom''s $5 & 10%\b.gguf' '1,3'"
+    assert quote(words, "cmd") == 'C:\\m\\a.gguf "C:\\Tom\'s $5 & 10"^%"\\b.gguf" "1,3"'
+
+
+@pytest.mark.parametrize(
+    ("platform", "environment", "shell"),
+    [
+        ("linux", {"SHELL": "/usr/bin/fish"}, "fish"),
+        ("darwin", {}, "posix"),
+        ("win32", {}, "powershell"),
+        ("win32", {"PROMPT": "$P$G"}, "cmd"),
+        ("win32", {"SHELL": r"C:\Git\bin\bash.exe"}, "posix"),
+    ],
+)
+def test_the_users_shell(platform, environment, shell, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("os.environ", environment)
+        patch.setattr("sys.platform", platform)
+        assert users_shell() == shell

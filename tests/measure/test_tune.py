@@ -1,0 +1,133 @@
+from dataclasses import replace
+
+import pytest
+
+from outrider.engine.requests import Call
+from outrider.errors import InputError
+from outrider.measure.prediction import LENGTHS, likely_best_length, predicted_gain
+from outrider.measure.records import Draft, Trial, Tuning
+from outrider.measure.report import listed_trials, report
+from outrider.measure.runner import Runner
+from outrider.measure.scoring import score_draft
+from outrider.measure.tune import find_drafts, leaders, run_tune
+from outrider.models import library
+from outrider.settings import ModelSettings
+from tests.support.measuring import loaded_engine
+from tests.support.races import DRAFT, task, tuning
+from tests.support.tiny import write_tiny
+
+
+@pytest.fixture(scope="module")
+def engine(tiny_settings, tmp_path_factory):
+    with loaded_engine(tiny_settings, tmp_path_factory.mktemp("home")) as engine:
+        yield engine
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    return ModelSettings(write_tiny(tmp_path / "stranger.gguf", seed=7))
+
+
+def flat(seconds):
+    return lambda width, position: seconds
+
+
+def test_prediction_plays_the_rounds_through():
+    assert predicted_gain([True] * 11, 5, 4, flat(1), flat(0)) == 5
+    assert predicted_gain([True] * 11, 5, 4, flat(1), flat(0.25)) == 2.5
+    assert predicted_gain([True] + [False] * 10, 5, 4, lambda width, _: width, flat(0)) == 10 / 40
+    assert predicted_gain([True, True, False, True, True], 5, 3, flat(1), flat(0)) == 2
+
+
+def test_prediction_finds_a_dip_in_the_cost_curve():
+    def main(width, _):
+        return 1.2 if width == 4 else width
+
+    assert max(LENGTHS, key=lambda length: predicted_gain([True] * 65, 5, length, main, flat(0.1))) == 3
+    assert likely_best_length(0.7, 0, main, flat(0.1)) == 3
+
+
+@pytest.mark.parametrize("temperature", [0.0, 0.8])
+def test_scoring_in_batches_foretells_a_real_runs_rounds(engine, temperature):
+    asked, runner = task(tokens=80, temperature=temperature), Runner(engine)
+    recorded = runner.answer(asked, "off").tokens
+    agreement, _ = engine.call(Call(score_draft, (asked, recorded)))
+    longest = runner.answer(asked, 31)
+    # Every round but the last ends at a miss, and the last token is never guessed.
+    assert round((1 - agreement) * 79) in (len(longest.rounds) - 2, len(longest.rounds) - 1)
+    assert 0.2 < agreement < 1
+
+
+def test_tuning_covers_every_setting_and_puts_the_draft_back(engine, tiny_settings, stranger, tmp_path):
+    before, pid = engine.loaded, engine.pid
+    missing = ModelSettings(tmp_path / "gone.gguf")
+    result = run_tune(Runner(engine), task(), [tiny_settings.draft, missing, stranger])
+
+    assert (engine.loaded, engine.pid) == (before, pid)
+    assert [each.name for each in result.skipped] == ["gone"]
+    close, far = dict.fromkeys(each.draft for each in result.trials if each.draft)
+    assert close.agreement > 0.3 > far.agreement
+    assert close.extra_mib > 0
+    measured = {(each.draft, each.speculation) for each in result.trials if each.measured}
+    assert measured > {(None, "off"), (None, "copy"), (close, "auto"), (far, "auto")}
+    for draft in (close, far):
+        assert {each.speculation for each in result.trials if each.draft == draft} == {"auto", *LENGTHS}
+    assert result.pick.measured
+    assert not result.partial
+
+
+def test_a_cancelled_tuning_is_partial_and_puts_the_draft_back(engine, stranger):
+    before, events = engine.loaded, []
+
+    def once_scored():
+        return any(isinstance(each, Tuning) and len(each.trials) > 1 for each in events)
+
+    result = run_tune(Runner(engine, events.append, once_scored), task(), [stranger])
+    assert result.partial
+    assert report(result).headline == "Best so far: Speculation off"
+    assert engine.loaded == before
+
+
+def test_too_short_an_answer_is_refused(engine):
+    with pytest.raises(InputError, match="only 3 of the 8 tokens"):
+        run_tune(Runner(engine), task(tokens=3), [])
+
+
+def test_the_library_offers_only_drafts_that_suit(tiny_main, tiny_draft, stranger, tmp_path):
+    write_tiny(tmp_path / "larger.gguf", width=128)
+    (tmp_path / "broken.gguf").write_text("no model")
+    for path in (tmp_path, tiny_main, tiny_draft):
+        library.add_path(path)
+    named = ModelSettings(tiny_draft, 0)
+    assert find_drafts(ModelSettings(tiny_main), [named]) == [named, stranger]
+
+
+def test_only_leaders_are_run():
+    fast, slow = Draft("fast", DRAFT, 1, 0.8), Draft("slow", DRAFT, 1, 0.8)
+    trials = [
+        Trial(draft, n, top - abs(n - 5.2)) for draft, top in ((fast, 30), (slow, 12)) for n in range(1, 9)
+    ]
+    assert [(each.draft, each.speculation) for each in leaders(trials)] == [
+        (None, "copy"),
+        *((fast, length) for length in ("auto", 5, 6, 4)),
+        (slow, "auto"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("speeds", "pick"),
+    [({}, 4), ({"auto": 19.6}, "auto"), ({"auto": 19.9, "copy": 19.5}, "copy"), ({"off": 25.0}, "off")],
+)
+def test_a_near_tie_goes_to_the_simpler_setting(speeds, pick):
+    assert tuning(**speeds).pick.speculation == pick
+
+
+def test_the_pick_is_never_a_prediction_and_the_table_tells_them_apart():
+    result = tuning(four=12.0)
+    assert (result.ranked[0].speculation, result.pick.speculation) == (5, "auto")
+    assert [each.speculation for each in listed_trials(result)] == [5, 6, "auto", 4, "copy", "off"]
+    assert report(result).rows[1:3] == [
+        ["Small", "6 guesses", "17.0 tok/s", "1.70×", "predicted", "100 MiB"],
+        ["Small", "Auto", "15.0 tok/s", "1.50×", "measured", "100 MiB"],
+    ]
+    assert "no draft that goes" in report(replace(result, trials=result.trials[:2])).notes[-1]

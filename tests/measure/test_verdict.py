@@ -1,0 +1,100 @@
+import pytest
+
+from outrider.decoding.records import Activity, Origin
+from outrider.measure.figures import kept_by_position, rounds_until, sums_of, tokens_against_time
+from outrider.measure.verdict import draft_worth, judge_race
+from tests.support.races import answer, race, task
+
+
+def good(check=0.12, **changes):
+    return answer(guesses=4, kept=3, draft=0.04, check=check, **changes)
+
+
+def test_a_gain_comes_with_its_spread():
+    verdict = judge_race(race([good(0.11), good(0.12), good(0.13)]))
+    assert (verdict.word, verdict.headline) == ("faster", "2.50× faster")
+    assert verdict.spread == "95% range 2.14–2.92× over 3 runs each"
+    assert "75% of the guesses were kept" in verdict.reason
+
+
+def test_reading_the_prompt_and_the_answers_length_leave_the_gain_alone():
+    assert race([good(read=30, rounds=3)], [answer(200, read=0.1)]).gain().value == pytest.approx(2.5)
+
+
+def test_a_spread_that_covers_one_is_no_clear_difference():
+    verdict = judge_race(race([good(0.1), good(0.6), good(0.12)]))
+    assert (verdict.word, verdict.cause) == ("no clear difference", None)
+    assert "more runs" in verdict.advice
+
+
+@pytest.mark.parametrize(
+    ("check", "word"), [(0.12, "faster"), (0.33, "no clear difference"), (0.6, "slower")]
+)
+def test_one_run_each_needs_a_wide_margin(check, word):
+    verdict = judge_race(race([good(check)]))
+    assert verdict.word == word
+    assert "no spread" in verdict.spread
+
+
+@pytest.mark.parametrize(
+    ("rounds", "cause", "words"),
+    [
+        ({"kept": 0, "draft": 0.04, "check": 0.13}, "wrong-guesses", "wrong too often: 0% were kept"),
+        (
+            {"kept": 4, "draft": 0.4, "check": 0.15},
+            "slow-draft",
+            "100% of the guesses were kept, but each took 100%",
+        ),
+        ({"kept": 3, "draft": 0.04, "check": 0.5}, "costly-check", "over 5.0 tokens took 5.0 times as long"),
+        (
+            {"kept": 3, "draft": 0.04, "first_draft": 11.2},
+            "long-prompt",
+            "80% of the time reading the prompt",
+        ),
+    ],
+)
+def test_slower_names_its_cause(rounds, cause, words):
+    verdict = judge_race(race([answer(guesses=4, **rounds)] * 3))
+    assert (verdict.word, verdict.cause) == ("slower", cause)
+    assert words in verdict.reason
+    assert verdict.advice.startswith("Try Auto")
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1.2])
+def test_only_a_high_temperature_is_blamed(temperature):
+    verdict = judge_race(race([answer(guesses=4, draft=0.04)] * 2, asked=task(temperature=temperature)))
+    assert ("lower temperature" in verdict.advice) == bool(temperature)
+
+
+def test_a_lane_that_never_guessed_is_never_called_faster():
+    paused = answer(check=0.05, activity=Activity.DRAFT_TOO_SLOW)
+    verdict = judge_race(race([paused] * 3, speculation="auto"))
+    assert (verdict.word, verdict.cause) == ("no clear difference", "slow-draft")
+    assert "100% of the rounds" in verdict.reason
+
+
+def test_stopped_and_one_token_answers_give_no_figure():
+    assert judge_race(race([good(stop="stopped")], partial=True)).headline == "Stopped"
+    assert judge_race(race([answer(0)], [answer(0)])).headline == "Too short to time"
+
+
+def test_the_third_lane_says_what_the_draft_adds_and_for_what():
+    copies = answer(guesses=1, kept=1, origin=Origin.COPY)
+    text = draft_worth(race([good()] * 2, copy=[copies] * 2))
+    assert "alone give 2.00×" in text
+    assert "faster still (1.25× that" in text
+    assert "100 MiB" in text
+    assert draft_worth(race([good()])) == ""
+
+
+def test_the_middle_run_stands_for_its_lane():
+    runs = [good(0.1), good(0.3), good(0.2)]
+    assert race(runs).shown("on") is runs[2]
+
+
+def test_chart_figures():
+    run = good(rounds=2)
+    assert kept_by_position(run.rounds) == ([2, 2, 2, 0], [2, 2, 2, 0], [2, 2, 2, 2])
+    assert tokens_against_time(run.rounds) == (pytest.approx([0, 0.16, 0.32]), [1, 5, 9])
+    assert sums_of([run]).milliseconds_per_token() == pytest.approx((10, 30, 0), abs=1e-9)
+    assert [len(rounds_until(run.rounds, moment)) for moment in (0, 0.2, 9)] == [1, 2, 3]
