@@ -32,6 +32,8 @@ def build_bundle() -> None:
         failure = "pip could not install them."
         environment.install("--force-reinstall", "--no-deps", wheel, CHECKOUT, failure=failure)
         environment.install(CHECKOUT, _PYINSTALLER, failure=failure)
+        for gtk_theme in environment.folder.glob("lib/*/site-packages/PySide6/Qt/plugins/*/libqgtk3.so"):
+            gtk_theme.unlink()  # it would bring all of GTK into the bundle
         say("Running PyInstaller.")
         options = ("--noconfirm", f"--distpath={BUNDLE.parent}", f"--workpath={_WORK}")
         command = [str(environment.python), "-m", "PyInstaller", *options, str(_PACKAGING / "outrider.spec")]

@@ -21,7 +21,7 @@ analysis = Analysis(
     binaries=llama_libraries,
     datas=collect_data_files("outrider") + copy_metadata("outrider"),
     hiddenimports=collect_submodules("outrider"),  # commands are imported by name
-    excludes=["tkinter", "hf_xet", "setuptools", "pip"],
+    excludes=["tkinter", "readline", "hf_xet", "setuptools", "pip"],  # all unused, and readline is GPL
 )
 # These must be the user's own: an older copy keeps the graphics driver from loading, and another
 # fontconfig misreads the system's font settings.
