@@ -1,6 +1,5 @@
 """Remote devices on loopback, for trying placement where there is no card."""
 
-import signal
 import socket
 import subprocess
 import sys
@@ -32,10 +31,6 @@ def lenders(count):
         yield tuple(addresses)
     finally:
         for process in processes:
-            process.send_signal(signal.SIGINT)
-        for process in processes:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(2)
             process.kill()
             process.wait()
 

@@ -66,7 +66,7 @@ def survey(
     if not devices:
         hidden = reading.cards and not nvml.visible(reading.cards)
         notes += ["CUDA_VISIBLE_DEVICES hides every NVIDIA card.", NO_CARD] if hidden else [NO_CARD]
-    return Machine((*devices, host), tuple(notes), frozenset(unusable))
+    return Machine((*devices, host), tuple(dict.fromkeys(notes)), frozenset(unusable))
 
 
 def released(device: Device, held_bytes: int) -> Device:

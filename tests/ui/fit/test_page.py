@@ -71,7 +71,7 @@ def test_the_chart_draws_both_curves_across_the_limit(open_window):
             if image.pixel(x, y) == QColor(color).rgb()
         ]
 
-    limit = max(rows(colors.danger))
+    limit = min(rows(colors.danger))  # its label is below it
     for curve in (rows(colors.main), rows(colors.draft)):
         assert min(curve) < limit < max(curve)
 

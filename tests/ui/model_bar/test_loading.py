@@ -141,3 +141,15 @@ def test_a_remote_device_is_added_takes_the_main_model_and_is_removed(open_windo
         settings.remove_button.click()
         wait_until(lambda: [meter.name for meter in window.bar.memory.meters] == ["System memory"])
         assert window.workspace.choice.remotes == ()
+
+
+def test_a_remembered_remote_that_is_gone_is_blamed_and_the_rest_is_still_estimated(
+    open_window, tiny_settings
+):
+    window, address = open_window(), free_address()
+    window.choose(replace(tiny_settings, remotes=(address,)))
+    assert f"{address} is unreachable or busy" in window.bar.troubles.text()
+    assert "Estimate for main on" in window.bar.status.text()
+    window.bar.troubles.fix_button.click()
+    window.findChild(SettingsDialog).remove_button.click()
+    assert window.bar.troubles.text() == ""

@@ -35,7 +35,7 @@ class ContextPanel(QWidget):
         self.alone, self.both = self.chart.plot(antialias=True), self.chart.plot(antialias=True)
         self.marker = pg.ScatterPlotItem(size=11)
         self.limit = pg.InfiniteLine(
-            angle=0, label="", labelOpts={"position": 0.01, "anchors": [(0, 1), (0, 1)]}
+            angle=0, label="", labelOpts={"position": 0.99, "anchors": [(1, 0), (1, 0)]}
         )
         self.chart.addItem(self.limit)
         self.chart.addItem(self.marker)

@@ -22,12 +22,13 @@ from outrider.ui.fit.levels import PAIR_LEVELS
 from outrider.ui.fit.memory_bar import MemoryBar
 from outrider.ui.fit.tables import memory_footnote, memory_rows, speed_rows
 from outrider.ui.fit.text_grid import TextGrid
-from outrider.ui.widgets import STRETCH, Card, EmptyState, Label, Notice, column, row, set_role
+from outrider.ui.widgets import STRETCH, Card, EmptyState, Label, Legend, Notice, column, row, set_role
 from outrider.ui.workspace import Workspace
 
 _EMPTY = (
     "Choose a main model at the top, and perhaps a draft. Only their headers are read; nothing is loaded."
 )
+_OWNERS = {"other": "other programs", "main": "main model", "draft": "draft"}
 
 
 class FitPage(QFrame):
@@ -74,8 +75,13 @@ class FitPage(QFrame):
         columns = row(left, right, spacing=theme.M)
         for side in (0, 1):
             columns.setStretch(side, 1)
+        legend = row(
+            Legend(_OWNERS), Label("Paler parts are cache, compute buffer and overhead.", "small"), STRETCH
+        )
         top = row(self.headline, STRETCH, self.chooser)
-        box = column(top, self.memory, columns, spacing=theme.M, margin=theme.L)
+        box = column(
+            top, column(self.memory, legend, spacing=theme.XS), columns, spacing=theme.M, margin=theme.L
+        )
         box.setStretch(2, 1)
         content = QWidget()
         content.setLayout(box)

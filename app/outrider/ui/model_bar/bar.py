@@ -112,9 +112,13 @@ class ModelBar(QFrame):
         for index in (4, 2):
             models.insertSpacing(index, theme.S)
         memory = row(self.memory, self.verdict, self.details_button, self.settings_button, self.load)
-        self.load.progress.setFixedHeight(self.load.button.sizeHint().height())
-        box = column(models, memory, self.status, self.load.progress, self.troubles, spacing=theme.S)
-        box.setContentsMargins(theme.L, theme.S, theme.L, theme.S)
+        # The progress takes the status line's place, so that the page below does not jump.
+        set_role(self.load.progress.cancel_button, "quiet")
+        for line in (self.status, self.load.progress):
+            line.setFixedHeight(self.fontMetrics().height() + theme.S)
+        box = column(models, memory, self.status, self.load.progress, self.troubles, spacing=theme.XS)
+        box.insertSpacing(1, theme.XS)
+        box.setContentsMargins(theme.L, theme.S, theme.L, theme.XS)
         self.setLayout(box)
 
     def _choose(self, role: Role, path: Path) -> None:
@@ -153,4 +157,5 @@ class ModelBar(QFrame):
         self.details_button.setText("Advice" if report and report.advice else "Details")
         status = status_text(self._workspace.loaded, self._workspace.ready, report, machine)
         self.status.setText(status)
+        self.status.setHidden(self._workspace.loading)
         set_tooltip(self.status, status)

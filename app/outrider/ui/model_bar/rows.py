@@ -76,7 +76,7 @@ def _row(entry: Entry, pairing: Pairing | None) -> Row:
             PAIR_LEVELS[pairing.grade],
         )
     millions = entry.info.parameters / 1e6
-    count = f"{millions / 1000:.1f}B" if millions >= 1000 else f"{millions:.3g}M"
+    count = f"{millions / 1000:.1f}B" if millions >= 999.5 else f"{millions:.3g}M"
     return Row(
         entry.path, entry.name, f"{size} · {count} parameters · {entry.info.architecture}", entry.source
     )
