@@ -73,7 +73,7 @@ def supply(pieces: Sequence[Piece], purpose: str, log: Path) -> None:
         return
     if not can_install():
         raise SetupError(f"{purpose} needs system packages that are missing. {how_to_install(pieces)}")
-    names = [piece.apt for piece in pieces]
+    names = list(dict.fromkeys(piece.apt for piece in pieces))
     say(f"Installing {' '.join(names)} with apt-get.")
     environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
     try:
