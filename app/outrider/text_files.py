@@ -33,9 +33,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{path.name} is too large: a text file can be up to {MAX_BYTES // 2**20} MiB.")
+    return decode_text(data, path.name)
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """The same for bytes from elsewhere, such as standard input. `name` is for the error message."""
     text = _decode(data)
     if text is None or _BINARY_CHARACTER.search(text):
-        raise InputError(f"{path.name} is not a text file. Save it as plain text and try again.")
+        raise InputError(f"{name} is not a text file. Save it as plain text and try again.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -16,3 +16,19 @@ def workspace(qapp, outrider_home):
 def pytest_itemcollected(item):
     # The offscreen platform remarks on each window-manager feature that it lacks.
     item.add_marker(pytest.mark.qt_log_ignore("This plugin does not support", extend=True))
+
+
+@pytest.fixture
+def open_user(qapp):
+    """Opens the real window, and gives someone to use it."""
+    from tests.support.window import User
+
+    users = []
+
+    def start(settings=None):
+        users.append(User(settings))
+        return users[-1]
+
+    yield start
+    for user in users:
+        user.close()

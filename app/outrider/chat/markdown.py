@@ -15,6 +15,11 @@ from markdown_it.token import Token
 
 from outrider.chat.highlight import chunks, highlight
 
+# A paragraph or a table is laid out whole at every change, so beyond this size it goes on as a new one.
+_LONGEST_PARAGRAPH = 5000  # characters
+_LONGEST_TABLE = 60  # rows
+_BEFORE_WORD = re.compile(r"[\s。](?=[^\W\d_])")
+
 
 class Span(NamedTuple):
     text: str
@@ -55,9 +60,19 @@ class MarkdownStream:
 
     def feed(self, text: str) -> int:
         """Take the whole text so far. Returns how many lines are as they were."""
-        # The same length, so that positions hold: the parser would drop the "\r" of a "\r\n".
-        tail = text[self._offset :].replace("\r\n", " \n").replace("\r", " ")
-        reader = _Reader(self._lead + tail, self._offset - len(self._lead))
+        same = len(self.lines)
+        while True:
+            # The same length, so that positions hold: the parser would drop the "\r" of a "\r\n".
+            tail = text[self._offset :].replace("\r\n", " \n").replace("\r", " ")
+            reader = _Reader(self._lead + tail, self._offset - len(self._lead))
+            if overlong := reader.overlong:
+                reader = _Reader(reader.source[: overlong.position], reader.shift)
+                reader.cut = overlong._replace(lines=len(reader.lines))
+            same = min(same, self._take(reader))
+            if not overlong:
+                return same
+
+    def _take(self, reader: "_Reader") -> int:
         fresh = reader.lines[self._lead_lines :]
         same = self._settled
         for old, new in zip(self.lines[same:], fresh, strict=False):
@@ -87,6 +102,7 @@ class _Reader:
     shift: int  # from a position in `source` to one in the whole text
     lines: list[Line] = field(default_factory=list)
     cut: _Cut | None = None
+    overlong: _Cut | None = None  # where to break the first paragraph or table that is too long
 
     def __post_init__(self) -> None:
         self._starts = [0, *accumulate(len(line) + 1 for line in self.source.split("\n"))]
@@ -97,16 +113,30 @@ class _Reader:
         for token in tokens:
             self._note_start(token)
             self._read(token, tokens)
+            if self.overlong:
+                break
 
     def _note_start(self, token: Token) -> None:
         if not token.map:
             return
+        if token.level == 0:
+            self.overlong = self._find_break(token.type, *token.map)
         position = self._starts[token.map[0]]
         self._position = max(self._position, position)
         outermost = token.level == 0 or (token.level == 1 and token.type == "list_item_open")
         # A line that is still being written may yet turn out to belong to the block before it.
         if outermost and token.map[0] < len(self._starts) - 2:
             self.cut = self._block = _Cut(position, len(self.lines))
+
+    def _find_break(self, kind: str, first: int, end: int) -> _Cut | None:
+        start = self._starts[first]
+        if kind == "table_open" and end - first > _LONGEST_TABLE + 4:
+            header = self.source[start : self._starts[first + 2]]
+            return _Cut(self._starts[first + 2 + _LONGEST_TABLE], 0, header)
+        if kind == "paragraph_open":
+            found = _BEFORE_WORD.search(self.source, start + _LONGEST_PARAGRAPH, self._starts[end] - 1)
+            return _Cut(found.end(), 0) if found else None
+        return None
 
     def _read(self, token: Token, rest: Iterator[Token]) -> None:
         match token.type:

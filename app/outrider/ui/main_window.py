@@ -55,8 +55,10 @@ class MainWindow(QMainWindow):
             self._stack.addWidget(self.pages[name])
         self._stack.setCurrentWidget(self.pages[name])
         self.navigation.buttons[name].setChecked(True)
-        if not self.chat_list.view.hasFocus() or name != "chat":
+        if name != "chat":
             self.pages[name].setFocus()
+        elif not self.chat_list.view.hasFocus():  # the arrow keys go on through the list
+            self.chat.composer.box.setFocus()
 
     def on_chat(self, command: Callable[[], object]) -> Callable[[], None]:
         """The command, preceded by showing the Chat page."""
@@ -120,7 +122,7 @@ class MainWindow(QMainWindow):
         workspace = self.workspace
         self.navigation.chosen.connect(self.show_page)
         self.chat_list.chosen.connect(partial(self.show_page, "chat"))
-        self.chat_list.began.connect(self.chat.setFocus)
+        self.chat_list.began.connect(self.chat.composer.box.setFocus)
         self.chat_list.told.connect(self.notice.show_message)
         self.chats.opened.connect(self.notice.hide)
         self.answering.accepted.connect(self.notice.hide)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -211,8 +212,8 @@ class Workspace(QObject):
             self.loaded = loaded
             if loaded is None:
                 self._loaded_as = None
-            elif self._loaded_as and loaded.settings.draft is None:
-                self._loaded_as = replace(self._loaded_as, draft=None)
+            elif self._loaded_as and _draft_path(self._loaded_as) != _draft_path(loaded.settings):
+                self._loaded_as = replace(self._loaded_as, draft=loaded.settings.draft)
             self.loaded_changed.emit()
 
     def _load_done(self, settings: LoadSettings) -> None:
@@ -235,6 +236,10 @@ def _load(settings: LoadSettings, swap: bool, engine: "Engine", job: Job) -> Loa
         except OutOfMemoryError:
             pass  # a full load shares the memory out afresh
     return call(Load(settings), engine, job)
+
+
+def _draft_path(settings: LoadSettings) -> Path | None:
+    return settings.draft.path if settings.draft else None
 
 
 def _parse_speculation(value: Any) -> Speculation:

@@ -41,7 +41,7 @@ class _PlainSpeed(NamedTuple):
 
 
 def _answer(request: Generate, prompt_tokens: int, engine: "Engine", job: Job) -> Answer:
-    """The estimate comes first for the live chart, and again once this answer's own passes have informed it."""
+    """The estimate comes first for the live chart, and again once this answer's passes have informed it."""
     job.report(_PlainSpeed(engine.call(Call(plain_speed, (prompt_tokens,)))))
     answer = call(request, engine, job)
     job.report(_PlainSpeed(engine.call(Call(plain_speed, (prompt_tokens + len(answer.tokens) // 2,)))))

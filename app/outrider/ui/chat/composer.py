@@ -57,7 +57,6 @@ class Composer(QWidget):
             self.send_button,
         )
         self.setLayout(column(self._files, self.box, row(*tools)))
-        self.setFocusProxy(self.box)
         self._show_button()
 
     def show_unsent(self, text: str, attachments: tuple[Attachment, ...]) -> None:

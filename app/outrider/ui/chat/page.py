@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import QCoreApplication, QEvent
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QFrame, QSplitter, QStackedWidget
 
@@ -26,7 +27,7 @@ from outrider.ui.widgets import Legend, Notice, ProgressRow, column
 from outrider.ui.workspace import Workspace
 
 # Seconds between repaints of the text and of the charts. On a processor, painting takes the model's cores.
-_PACE_ON_CPU = (0.15, 0.75)
+_PACE_ON_CPU = (0.2, 0.75)
 _PACE_ON_GPU = (0.04, 0.25)
 _NO_TEMPLATE = (
     "This model has no chat template, so ChatML stands in. If its answers look wrong, pick another."
@@ -98,7 +99,6 @@ class ChatPage(QSplitter):
         self.setStretchFactor(0, 1)
         self.setSizes([770, 310])
         self.setAcceptDrops(True)
-        self.setFocusProxy(self.composer)
 
     def _connect_composer(self) -> None:
         composer, preferences = self.composer, self._workspace.preferences
@@ -193,7 +193,7 @@ class ChatPage(QSplitter):
             self._selected = self._answering.turn
             self._open()
             self.transcript.follow_end()
-            self.composer.setFocus()
+            self.composer.box.setFocus()
 
     def _on_growth(self) -> None:
         if self._is_live_here():
@@ -204,6 +204,8 @@ class ChatPage(QSplitter):
         if isinstance(view := self.transcript.view_of(self._answering.turn), AnswerView):
             self.progress.hide()
             view.refresh()
+            for _ in range(3):  # the new height passes up three layouts; unhurried, each step gets a repaint
+                QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
 
     def _draw_figures(self) -> None:
         selected, turns, loaded = self._selected, self._chats.current.turns, self._workspace.loaded

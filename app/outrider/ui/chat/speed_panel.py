@@ -1,10 +1,12 @@
 """The figures and charts of the selected answer."""
 
+import gc
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from outrider.chat import figures
@@ -19,7 +21,7 @@ from outrider.ui.widgets import STRETCH, Label, Legend, column, row, set_role, s
 if TYPE_CHECKING:
     from outrider.ui.chat.live_charts import GuessChart, SpeedChart
 
-_CHARTS_AFTER_MS = 150  # the charting library is slow to import, so the window is painted first
+_CHARTS_AFTER_MS = 50  # the charting library is slow to import, so the window is painted first
 
 
 class SpeedPanel(QWidget):
@@ -83,8 +85,11 @@ class SpeedPanel(QWidget):
         self._draw()
 
     def showEvent(self, event: QShowEvent) -> None:
-        QTimer.singleShot(_CHARTS_AFTER_MS, self, self._build_charts)
         self._draw()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.speed_chart is None:
+            QTimer.singleShot(_CHARTS_AFTER_MS, self, self._build_charts)
 
     @property
     def _record(self) -> AnswerRecord | None:
@@ -94,6 +99,7 @@ class SpeedPanel(QWidget):
         if self.speed_chart is None:
             from outrider.ui.chat.live_charts import GuessChart, SpeedChart
 
+            _freeze_imports()
             self.speed_chart, self.guess_chart = SpeedChart(), GuessChart()
             for slot, chart in zip(self._slots, (self.speed_chart, self.guess_chart), strict=True):
                 chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
@@ -109,6 +115,12 @@ class SpeedPanel(QWidget):
                 self.series, record.plain_speed if record else None, guessing=guessing
             )
             self.guess_chart.show_series(self.series)
+
+
+@cache
+def _freeze_imports() -> None:
+    """Qt and the charts bring so many lasting objects that a full collection would stall an answer."""
+    gc.freeze()
 
 
 def _sentence(activity: str) -> str:

@@ -1,0 +1,34 @@
+import pytest
+
+from outrider.chat import figures
+from outrider.chat.answer_record import Step
+from tests.support.chats import make_answer
+
+
+def test_the_speed_leaves_out_reading_the_prompt():
+    record = make_answer("x" * 30).record
+    record.totals.add(Step([1], "", 0, 60.0, 0, 60.0, "off", read_prompt=True))
+    assert figures.summary(record) == "30.0 tok/s · 67% of guesses kept · 31 tokens"
+    assert figures.time_shares(record.totals) == pytest.approx((0.2, 0.7, 0.1))
+
+
+def test_a_gain_is_labelled_and_has_a_speed_beside_it():
+    record = make_answer("x" * 30).record
+    assert figures.gain_text(record) == ""
+    record.plain_speed = 12
+    assert figures.gain_text(record) == "2.5× (est.) against 12.0 tok/s with no guesses"
+
+
+def test_a_long_answer_keeps_few_points_and_the_same_averages():
+    series, steps = figures.Series(), make_answer("x" * 3003).steps
+    series.extend(steps[:500])
+    series.extend(steps)
+    times, speeds = series.speeds()
+    assert figures.MAX_POINTS / 2 <= len(times) <= figures.MAX_POINTS
+    assert times[-1] == pytest.approx(100)
+    assert speeds == pytest.approx([30] * len(times))
+    assert [set(heights) for heights in series.guesses()] == [{1}, {2}, {3}]
+
+
+def test_a_character_split_over_tokens_has_one_origin():
+    assert Step([2, 0, 0, 1], "dccd", 3, 0.1, 0, 0.1, "drafting", False).origins == "ddm"

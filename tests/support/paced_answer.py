@@ -1,0 +1,37 @@
+"""A long answer with code, sent from the engine's process at a set pace. Imports no Qt."""
+
+import re
+import time
+from itertools import count, islice
+
+from outrider.decoding.records import Activity, Origin
+from outrider.engine.events import Answer, PromptFacts, Round
+from outrider.engine.requests import Call
+from outrider.settings import Sampling
+
+_PROSE = "## Part {0}\n\nThis part is **short**, and `step_{0}` does the work:\n\n- it reads\n- it adds\n\n"
+_CODE = 'def step_{0}(items):\n    """Add them."""\n    return sum(x * {0} for x in items)  # easy\n\n'
+
+
+def request(tokens, per_second):
+    return Call(_stream, (tokens, per_second))
+
+
+def _pieces():
+    """Some prose, then one code block that never closes."""
+    for number in count():
+        text = (_PROSE if number < 60 else "```python\n" if number == 60 else _CODE).format(number)
+        yield from re.findall(r"\s+|\w+ ?|\W", text)
+
+
+def _stream(session, tokens, per_second):
+    pieces, began = _pieces(), time.perf_counter()
+    chain = (Origin.DRAFT, Origin.COPY, Origin.DRAFT)
+    for sent in range(0, tokens, 2):
+        time.sleep(max(0, began + sent / per_second - time.perf_counter()))
+        turned = chain[sent % 3 :] + chain[: sent % 3]
+        elapsed = time.perf_counter() - began
+        session.emit(Round((0, 0), tuple(islice(pieces, 2)), turned, 1, elapsed, 0, 0, Activity.DRAFTING))
+    return Answer(
+        (), "length", PromptFacts(0, 0, 0, False), Sampling(), "auto", time.perf_counter() - began, ()
+    )

@@ -1,0 +1,56 @@
+import codecs
+
+import pytest
+
+from outrider.errors import InputError
+from outrider.text_files import MAX_BYTES, read_text
+
+MIXED = "naïve = 'Željko 田中 😀'\nprint(naïve)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((MIXED, each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        ("café\n", "cp1252"),
+        ("Die Größe der Übung ändert sich – für 5 € im Monat, „natürlich“ ohne Gewähr.\n", "cp1252"),
+        ("El niño comió piña en el jardín mientras su mamá leía un artículo sobre España.\n", "cp1252"),
+        ("Voilà un été très chaud à Besançon, où les élèves préfèrent la forêt à l'école.\n", "latin-1"),
+        ("Zażółć gęślą jaźń. Wczoraj poszliśmy do księgarni, żeby kupić świeże książki.\n", "cp1250"),
+        ("Привет! Это обычный текстовый файл, который сохранили в старой кодировке.\n", "cp1251"),
+        ("これは古い文字コードで保存された、ごく普通のテキストファイルです。\n", "cp932"),
+        ("这是一个用旧编码保存的普通文本文件，我们需要正确地读取它的内容。\n", "gbk"),
+        ("", "utf-8"),
+    ],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_reads_what_editors_save(tmp_path, text, encoding, line_end):
+    path = tmp_path / "notes.txt"
+    path.write_bytes(text.replace("\n", line_end).encode(encoding))
+    assert read_text(path) == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)),
+        b"\0" * 64,
+        b"GGUF\3\0\0\0" * 9,
+        codecs.BOM_UTF16_LE + b"a",
+    ],
+)
+def test_refuses_binary(tmp_path, data):
+    path = tmp_path / "thing.txt"
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=r"thing\.txt is not a text file"):
+        read_text(path)
+
+
+def test_names_other_causes(tmp_path):
+    with pytest.raises(InputError, match="is a folder"):
+        read_text(tmp_path)
+    with pytest.raises(InputError, match="Cannot read"):
+        read_text(tmp_path / "missing.txt")
+    (tmp_path / "huge.txt").write_bytes(b"a" * (MAX_BYTES + 1))
+    with pytest.raises(InputError, match="too large"):
+        read_text(tmp_path / "huge.txt")
