@@ -1,17 +1,20 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from outrider.engine.requests import Call
 from outrider.errors import InputError
+from outrider.hardware.device import HOST_ID, Device
 from outrider.measure.prediction import LENGTHS, likely_best_length, predicted_gain
+from outrider.measure.race import Rules, run_race
 from outrider.measure.records import Draft, Trial, Tuning
 from outrider.measure.report import listed_trials, report
 from outrider.measure.runner import Runner
-from outrider.measure.scoring import score_draft
+from outrider.measure.scoring import check_room, score_draft
 from outrider.measure.tune import find_drafts, leaders, run_tune
 from outrider.models import library
-from outrider.settings import ModelSettings
+from outrider.settings import LoadSettings, ModelSettings
 from tests.support.measuring import loaded_engine
 from tests.support.races import DRAFT, task, tuning
 from tests.support.tiny import write_tiny
@@ -131,3 +134,22 @@ def test_the_pick_is_never_a_prediction_and_the_table_tells_them_apart():
         ["Small", "Auto", "15.0 tok/s", "1.50×", "measured", "100 MiB"],
     ]
     assert "no draft that goes" in report(replace(result, trials=result.trials[:2])).notes[-1]
+
+
+def test_a_draft_without_room_is_refused_before_it_loads(tiny_settings):
+    def session(free):
+        host = SimpleNamespace(device=Device(HOST_ID, "CPU", "host", 2**33, free))
+        return SimpleNamespace(models=SimpleNamespace(settings=tiny_settings), _backends=[host])
+
+    check_room(session(2**32), tiny_settings.draft)
+    with pytest.raises(InputError, match="does not fit beside the main model at a context of 1,024"):
+        check_room(session(2**20), tiny_settings.draft)
+
+
+def test_a_hybrid_model_that_fills_its_context_can_be_tuned_and_raced(tmp_path):
+    main = ModelSettings(write_tiny(tmp_path / "main.gguf", "qwen35", extra_words=["▁xy"]))
+    draft = ModelSettings(write_tiny(tmp_path / "draft.gguf", "qwen35", noise=0.1))
+    with loaded_engine(LoadSettings(main, draft, 96, 1), tmp_path) as engine:
+        assert run_tune(Runner(engine), task(tokens=None), [draft]).pick.measured
+        race = run_race(Runner(engine), task(tokens=None), Rules(6, 1))
+    assert (race.shown("on").stop, race.forks) == ("context", ())

@@ -21,7 +21,7 @@ _LEAST_POSITIONS = 48
 # Each width may take another kernel, so the text is replayed once in narrow passes and once in wide ones.
 _WIDTHS = ((4, 2, 5, 3, 8, 6, 7), (32, 16, 13, 24))
 _FLOAT_NOISE = 1e-3
-_NUDGES = np.geomspace(1e-4, 200, 160)
+_NUDGES = np.geomspace(1e-4, 200, 160)  # each a tenth above the last
 
 
 def examine_fork(session: "Session", task: Task, off: list[int], other: list[int]) -> Evidence:
@@ -84,7 +84,8 @@ def score_gap(
     for nudge in _NUDGES.astype(np.float32):
         if any(sampler.pick(logits + nudge * mask, text) == rival for mask in raised):
             break
-    return (plain, False) if 0.85 * nudge <= max(plain, _NUDGES[0]) <= 1.15 * nudge else (float(nudge), True)
+    scores_decide = 0.85 * nudge <= max(plain, _NUDGES[0]) <= 1.15 * nudge  # equal, within the search's step
+    return (plain, False) if scores_decide else (float(nudge), True)
 
 
 def _rows(

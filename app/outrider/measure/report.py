@@ -64,6 +64,11 @@ def _kept(race: Race, lane: Lane) -> str:
     return f"{totals.kept / totals.guessed:.0%}" if totals.guessed else ""
 
 
+def _rules_text(race: Race) -> str:
+    limit = f" of up to {race.task.max_tokens:,} tokens" if race.task.max_tokens else ""
+    return f"{length_text(race.speculation)}, {race.repeats} run{'s' * (race.repeats != 1)}{limit}"
+
+
 def _race_report(race: Race) -> Report:
     verdict, same = judge_race(race), sameness(race)
     rows = []
@@ -126,7 +131,7 @@ def _survey_report(survey: Survey) -> Report:
             *("Verdict", "Guesses kept", "Same answer?"),
         ],
         rows,
-        setup_text(survey.setup),
+        " · ".join([setup_text(survey.setup), *map(_rules_text, survey.races[:1])]),
         [f"{judge_race(race).reason}\n{sameness(race).detail}" for race in survey.races],
     )
 

@@ -34,6 +34,8 @@ class _Drawn(Chart):
         super().__init__(name, x_unit, y_unit)
         self._shown: tuple[Any, ...] = ()
         self.setMinimumHeight(5 * theme.XL)
+        if x_unit:
+            self.getAxis("bottom").setHeight(2 * self.fontMetrics().height() + theme.XS)
         theme.changed.connect(self._redraw)
 
     def sizeHint(self) -> QSize:
@@ -83,7 +85,7 @@ class ProgressChart(_Drawn):
             times, counts = tokens_against_time(rounds)
             if times:
                 color = getattr(theme.colors(), LANE_SERIES[lane])
-                self.addItem(pg.PlotCurveItem(times, counts, pen=pen(color), antialias=True))
+                self.addItem(pg.PlotCurveItem(times, counts, pen=pen(color, 2.5), antialias=True))
                 self.addItem(pg.ScatterPlotItem(times[-1:], counts[-1:], size=7, brush=color, pen=None))
                 seconds, tokens = max(seconds, times[-1]), max(tokens, counts[-1])
         self._span("bottom", 0, (seconds or 1) * 1.05)

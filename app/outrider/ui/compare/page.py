@@ -92,7 +92,7 @@ class ComparePage(QFrame):
             self._explain(error)
             return
         self._running, self._attempt = tab, self._attempt + 1
-        self.progress.show_progress("Waiting for the models", 0)
+        self.progress.show_progress("Waiting for the engine", 0)
         self._show_state()
         self._workspace.with_models(
             partial(self._begin, tab, work, self._attempt), partial(self._no_models, self._attempt)

@@ -1,10 +1,12 @@
 """The race: each lane streams in turn, and then a replay shows them side by side at their recorded pace."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QElapsedTimer, QTimer
 from PySide6.QtGui import QHideEvent, QPixmap
+from PySide6.QtWidgets import QWidget
 
 from outrider.engine.events import Round, tokens_per_second
 from outrider.measure.figures import lane_status, rounds_until
@@ -19,7 +21,7 @@ from outrider.ui.compare.headline import Headline
 from outrider.ui.compare.lane_pane import LANE_SERIES, LanePane
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import RaceOptions, Tab, Work
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, column, row, set_role
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, row, set_role
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 256
@@ -41,6 +43,7 @@ class RaceTab(Tab):
         )
         self.replay_button.setEnabled(False)
         self.worth = Label(wrap=True)
+        self._copy_legend = Legend({"copy": "copies"})
         self._rules = Rules()
         self._live: dict[Lane, list[Round]] = {}
         self._replay, self._replay_clock = QTimer(self, interval=_REPLAY_FRAME_MS), QElapsedTimer()
@@ -64,6 +67,7 @@ class RaceTab(Tab):
         for pane in self.panes.values():
             pane.reset(1)
             pane.speed.clear()
+            pane.basis.clear()
             pane.status.setText("Waiting for its turn")
         self.headline.show_running()
         self.worth.hide()
@@ -99,6 +103,8 @@ class RaceTab(Tab):
         self.replay_button.setEnabled(result is not None)
         if isinstance(result, Race):
             self._name_panes(result.lanes, result.speculation)
+            if not self.prompt.toPlainText():
+                self.prompt.use_conversation(replace(result.task.prompt, now=None))
             self.headline.show_race(result)
             self.worth.setText(draft_worth(result))
             self.worth.setVisible(bool(self.worth.text()))
@@ -155,6 +161,8 @@ class RaceTab(Tab):
             whole = len(answer.tokens) if answer and answer.stop != "stopped" else race.task.max_tokens
             pane.reset(whole or 1, fork.index if fork else None)
             pane.speed.clear()
+            runs = len(race.answers(lane))
+            pane.basis.setText(f"mean of {runs}" if runs > 1 else "")
             pane.status.setText("Did not run")
 
     def _settle(self) -> None:
@@ -183,6 +191,12 @@ class RaceTab(Tab):
         for lane, pane in self.panes.items():
             pane.set_name(lane_name(lane, speculation))
             pane.setVisible(lane in lanes)
+        self._copy_legend.setVisible("copy" in lanes)
+
+    def _lane_legend(self) -> QWidget:
+        legend = QWidget()
+        legend.setLayout(row(Legend({"main": "off", "draft": "on"}), self._copy_legend, spacing=theme.XS))
+        return legend
 
     def _race_example(self) -> None:
         self.prompt.use_example("edit")
@@ -197,7 +211,7 @@ class RaceTab(Tab):
         controls.setStretch(0, 1)
         panes = row(*self.panes.values(), spacing=theme.M)
         charts = row(
-            titled(self.progress_chart, {"main": "off", "draft": "on", "copy": "copies"}),
+            titled(self.progress_chart, self._lane_legend()),
             titled(
                 self.position_chart,
                 {"draft": "drafted", "copy": "copied", "rejected": "rejected"},
