@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 _NINJA_OR_MAKE_STEP = re.compile(r"\s*\[(?:(\d+)/(\d+)|\s*(\d+)%)\]")
+_COMPILER_ERROR = re.compile(r"CMake Error|: (fatal )?error\b")
+_EXCERPT_LINES = 6
 
 
 class SetupError(Exception):
@@ -25,8 +27,8 @@ def say(text: str) -> None:
 def run(
     command: Sequence[str | Path], failure: str, log: Path, environment: Mapping[str, str] | None = None
 ) -> None:
-    """Run quietly into `log`, showing only a compiler's progress, or the last lines of a failure."""
-    tail: deque[str] = deque(maxlen=8)
+    """Run quietly into `log`, showing only a compiler's progress, or a few lines about a failure."""
+    excerpt: deque[str] = deque(maxlen=_EXCERPT_LINES)
     shown = 0
     with (
         log.open("a", encoding="utf-8", buffering=1) as record,
@@ -42,13 +44,15 @@ def run(
     ):
         for line in process.stdout or ():
             record.write(line)
-            if line.strip():
-                tail.append(f"    {line.strip()[:300]}")
+            # pip ends a failed build with remarks of its own, far below the cause.
+            at_cause = len(excerpt) == _EXCERPT_LINES and _COMPILER_ERROR.search(excerpt[0])
+            if line.strip() and not at_cause:
+                excerpt.append(f"    {line.strip()[:300]}")
             if step := _NINJA_OR_MAKE_STEP.match(line):
                 percent = int(step[3] or 100 * int(step[1]) // int(step[2]))
                 if percent >= shown + 10:
                     shown = percent - percent % 10
                     say(f"  {shown}% compiled")
     if process.returncode:
-        message = "\n".join([failure, *tail, f"    (the whole output is in {log})"])
+        message = "\n".join([failure, *excerpt, f"    (the whole output is in {log})"])
         raise SetupError(message, killed=process.returncode < 0)
