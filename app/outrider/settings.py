@@ -47,7 +47,8 @@ class ModelSettings:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        typed = {"path": Path(data["path"])} | {key: tuple(data[key]) for key in ("devices", "split")}
+        typed: dict[str, Any] = {key: tuple(data[key]) for key in ("devices", "split")}
+        typed["path"] = Path(data["path"])
         return cls(**(data | typed))
 
 

@@ -75,7 +75,7 @@ class PromptBuilder:
         if len(built.tokens) >= self._context:
             raise PromptTooLongError(
                 f"The message needs {len(built.tokens):,} tokens, and the context holds {self._context:,} "
-                "for it and the answer together. Shorten the message, or load the model with a larger context."
+                "for it and the answer together. Shorten it, or load the model with a larger context."
             )
         return built
 

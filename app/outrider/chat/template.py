@@ -10,10 +10,11 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from outrider.chat.message import Message
 from outrider.errors import InputError
@@ -83,8 +84,8 @@ def _raise_exception(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def _to_json(value: object, **options: Any) -> str:
-    return json.dumps(value, **{"ensure_ascii": False} | options)  # Jinja's own escapes for HTML
+def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # Jinja's own escapes for HTML
 
 
 @contextmanager
@@ -136,7 +137,7 @@ class ChatTemplate:
             return self._render(_alternating([Message("user", turns[0].content), *turns[1:]]), thinking, now)
         except SecurityError as error:
             raise InputError(
-                f"The model's chat template was refused: it reaches outside its sandbox ({error}). {_PICK_ANOTHER}"
+                f"The model's chat template reaches outside its sandbox ({error}). {_PICK_ANOTHER}"
             ) from error
         except _LimitError as error:
             raise InputError(f"The model's chat template was stopped: it {error}. {_PICK_ANOTHER}") from error

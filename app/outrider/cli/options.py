@@ -8,7 +8,7 @@ from outrider.cli.progress import ProgressLine
 from outrider.errors import InputError
 from outrider.models.location import clean_path
 from outrider.settings import KV_TYPES, LoadSettings, ModelSettings, Sampling, Speculation, check_speculation
-from outrider.text_files import _decode
+from outrider.text_files import decode_text
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -52,13 +52,13 @@ def required_load_settings(arguments: Namespace) -> LoadSettings:
     raise InputError("Name a model with --main FILE, or use --starter.")
 
 
-def add_answer_options(parser: ArgumentParser) -> None:
+def add_answer_options(parser: ArgumentParser, system: bool = True) -> None:
     usual = Sampling()
     add = parser.add_argument_group("answer options").add_argument
     add(
         "--speculate",
         "--draft-max",
-        type=_speculation,
+        type=speculation_mode,
         default="auto",
         metavar="auto|copy|off|N",
         help="N is exactly N draft guesses a round; copy is auto without the draft (default: auto)",
@@ -70,7 +70,8 @@ def add_answer_options(parser: ArgumentParser) -> None:
     add("--repeat-penalty", type=float, default=usual.repeat_penalty, help="default: 1, which is none")
     add("--seed", type=int, help="default: a fresh one for each answer")
     add("--max-tokens", type=positive, metavar="N", help="default: no limit")
-    add("--system", metavar="TEXT", help="a system prompt")
+    if system:
+        add("--system", metavar="TEXT", help="a system prompt")
 
 
 def sampling(arguments: Namespace) -> Sampling:
@@ -94,7 +95,7 @@ def prompt(arguments: Namespace) -> Prompt:
     """From `arguments.prompt`, where "-" is standard input, and `--system`."""
     text = arguments.prompt
     if text == "-":
-        text = _decode(sys.stdin.buffer.read()) or ""
+        text = decode_text(sys.stdin.buffer.read(), "Standard input")
     if not text.strip():
         raise InputError("The prompt is empty.")
     system = (Message("system", arguments.system),) if arguments.system else ()
@@ -107,7 +108,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _speculation(text: str) -> str | int:
+def speculation_mode(text: str) -> str | int:
     if text.lower() in ("auto", "copy", "off"):
         return text.lower()
     if not text.isdecimal():

@@ -9,6 +9,12 @@ from outrider.cli.progress import ProgressLine
 from outrider.engine.client import Engine
 from outrider.engine.events import Answer, Event, Round
 from outrider.engine.requests import Generate, Load
+from outrider.fit.fallback import plan_to_load
+from outrider.fit.prepare import ask
+from outrider.fit.units import MIB
+from outrider.fit.verdict import would_swap
+from outrider.hardware.machine import survey
+from outrider.settings import LoadSettings
 
 _CUT_SHORT = {"length": "stopped at the token limit", "context": "stopped because the context is full"}
 
@@ -28,6 +34,7 @@ def execute(arguments: Namespace) -> None:
         arguments.max_tokens,
     )
     settings = options.required_load_settings(arguments)
+    _warn_of_swapping(settings)
     with Engine() as engine, ProgressLine() as progress:
         streaming = False
 
@@ -49,6 +56,16 @@ def execute(arguments: Namespace) -> None:
     else:
         print(flush=True)
         print(_summary(answer), file=sys.stderr)
+
+
+def _warn_of_swapping(settings: LoadSettings) -> None:
+    if not settings.remotes and would_swap(plan := plan_to_load(ask(settings, survey().devices))):
+        short = -plan.room(plan.devices[-1]) // MIB
+        print(
+            f"outrider: system memory is about {short:,} MiB short, so this may swap and be very slow. "
+            "'outrider fit' suggests what to change.",
+            file=sys.stderr,
+        )
 
 
 def _summary(answer: Answer) -> str:

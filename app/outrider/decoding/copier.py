@@ -5,6 +5,7 @@ The *track* is the passage that was being copied at length: it survives a small 
 match would point at the wrong place.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from outrider.decoding.odds import COPY, Clues, Odds
@@ -36,10 +37,13 @@ class Copier:
     def __init__(self, text: list[int], odds: Odds) -> None:
         self._odds = odds
         # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
-        self._index: dict[tuple[int, ...], int] = {}
+        self._latest: dict[tuple[int, ...], int] = {}
         for size in _GRAMS:
             grams = zip(*(text[offset:] for offset in range(size)), strict=False)
-            self._index.update(zip(grams, range(size, len(text)), strict=False))
+            self._latest.update(zip(grams, range(size, len(text)), strict=False))
+        pairs = zip(pairwise(text), range(2, len(text)), strict=False)
+        self._first = dict(reversed(list(pairs)))
+        self._answer_start = len(text)
         self.cursor = Cursor(*self._look_up(text, len(text)))
 
     def best(self, cursor: Cursor, text: list[int]) -> Copy | None:
@@ -82,7 +86,8 @@ class Copier:
                 self._odds.learn(copy.clues, copy.token == text[position])
             for size in _GRAMS:
                 if size <= position:
-                    self._index[tuple(text[position - size : position])] = position
+                    self._latest[tuple(text[position - size : position])] = position
+            self._first.setdefault((text[position - 2], text[position - 1]), position)
             self.cursor = self.advance(self.cursor, text, position + 1)
 
     def _candidates(self, cursor: Cursor, text: list[int]) -> list[Copy]:
@@ -92,17 +97,27 @@ class Copier:
             other = _OTHER_AGREES if text[match] == text[track] else _OTHER_DIFFERS
         copies = []
         if match:
-            clues = (COPY, ("match length", _LEVELS[cursor.length]), ("other copy", other))
+            # Where the same two tokens have gone on in different ways, this is a slot for something new.
+            pair, precedent = (text[match - 2], text[match - 1]), _NO_OTHER
+            first, latest = self._first.get(pair, 0), self._latest.get(pair, 0)
+            if cursor.length > 1 and first != latest:
+                precedent = _OTHER_AGREES if text[first] == text[latest] == text[match] else _OTHER_DIFFERS
+            kind = "own match length" if match >= self._answer_start else "match length"
+            clues: Clues = (
+                COPY,
+                (kind, _LEVELS[cursor.length]),
+                ("other copy", other),
+                ("precedent", precedent),
+            )
             copies.append(Copy(text[match], self._odds.chance(clues), clues))
         if track:
-            level = min(_LEVELS[cursor.run + 1], 7) if cursor.run < _LONGEST else 7
-            clues = (COPY, ("resumed run", level), ("other copy", other))
+            clues = (COPY, ("resumed run", min(cursor.run, 2)), ("other copy", other))
             copies.append(Copy(text[track], self._odds.chance(clues), clues))
         return copies
 
     def _look_up(self, text: list[int], end: int) -> tuple[int, int]:
         for size in _GRAMS:
-            if size <= end and (match := self._index.get(tuple(text[end - size : end]))):
+            if size <= end and (match := self._latest.get(tuple(text[end - size : end]))):
                 length = size
                 while length < min(_LONGEST, match) and text[match - length - 1] == text[end - length - 1]:
                     length += 1

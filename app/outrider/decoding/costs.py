@@ -28,7 +28,7 @@ _LOAD_MEMORY = 0.98  # a busy spell is expected to pass
 _DRIFT = np.array([4e-6] * MAX_CHECK_ROWS + [0.04**2, 1e-6, 1e-7, 1e-5])  # variance gained with each pass
 _LEAST_NOISE = 0.04**2
 _OUTLIER_SIGMAS = 2.0
-_OPTIMISM = 0.5  # an unsure width is priced low, so that it gets tried
+_OPTIMISM = 0.3  # an unsure width is priced low, so that it gets tried
 
 
 def _prior_covariance() -> NDArray[np.float64]:
@@ -56,14 +56,15 @@ class CostCurve:
     @property
     def load(self) -> float:
         """How much slower than usual the machine is just now."""
-        return math.exp(self._state[_LOAD])
+        return math.exp(self._state.item(_LOAD))
 
     def seconds(self, width: int, position: int) -> float:
         """The expected cost of `width` tokens after `position` cached ones."""
-        state, index = self._state, min(width, MAX_CHECK_ROWS) - 1
-        slope = state[_DEPTH] + state[_DEPTH_BY_WIDTH] * _LOG_WIDTHS[index]
-        cost = math.exp(state[index] + state[_LOAD] + slope * _depth(position + width // 2))
-        return cost * width / MAX_CHECK_ROWS * math.exp(state[_BULK]) if width > MAX_CHECK_ROWS else cost
+        rows = min(width, MAX_CHECK_ROWS)
+        load, depth, depth_by_width, bulk = self._state[_LOAD:].tolist()
+        slope = depth + depth_by_width * math.log(rows)
+        cost = math.exp(self._state.item(rows - 1) + load + slope * _depth(position + width // 2))
+        return cost * width / MAX_CHECK_ROWS * math.exp(bulk) if width > MAX_CHECK_ROWS else cost
 
     def prices(self, position: int) -> Seconds:
         """The cost of each width from 1 to the widest check, on the hopeful side where it is unsure."""

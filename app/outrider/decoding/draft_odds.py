@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from outrider.decoding.copier import Copy
-from outrider.decoding.odds import DRAFT, Clues, Odds
+from outrider.decoding.odds import DOUBTED_COPY, DRAFT, Clues, Odds
 from outrider.decoding.prices import Prospect
+from outrider.decoding.sampling import Guess
 
 _CONFIDENCE_EDGES = (0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
 _COPY_EDGES = (0.25, 0.5, 0.8)
-_USUAL_SHARES = (0.08, 0.14, 0.15, 0.12, 0.11, 0.12, 0.11, 0.17)  # of guesses, by confidence
+_USUAL_SHARES = (0.05, 0.11, 0.12, 0.13, 0.14, 0.15, 0.13, 0.17)  # of guesses, by confidence
 _SHARE_MEMORY = 0.95
 
 
@@ -21,6 +22,7 @@ class Opinion(NamedTuple):
     token: int
     chance: float
     clues: Clues
+    level: int  # of the draft's confidence
 
 
 class DraftOdds:
@@ -29,24 +31,25 @@ class DraftOdds:
         self._shares = np.array(_USUAL_SHARES)
         self._prospect: Prospect | None = None
 
-    def weigh(self, token: int, confidence: float, copy: Copy | None) -> list[Opinion]:
+    def weigh(self, guess: Guess, copy: Copy | None) -> list[Opinion]:
         """The draft's guess, then the copy's if that differs, each judged in the light of the other."""
-        level = bisect(_CONFIDENCE_EDGES, confidence)
+        token, level = guess.token, bisect(_CONFIDENCE_EDGES, guess.confidence)
         clues = [DRAFT, ("confidence", level)]
+        rivals = []
         if copy:
-            clues.append(
-                ("copy agrees" if copy.token == token else "copy differs", bisect(_COPY_EDGES, copy.chance))
-            )
-        opinions = [Opinion(token, self._odds.chance(clues), clues)]
-        if copy and copy.token != token:
-            # A poor draft's doubt is no evidence: the copy loses at most what the draft's guess gains.
-            opinions.append(Opinion(copy.token, copy.chance * (1 - opinions[0].chance), ()))
-        return opinions
+            copy_level = bisect(_COPY_EDGES, copy.chance)
+            clues.append(("copy agrees" if copy.token == token else "copy differs", copy_level))
+            if copy.token != token:
+                rivals.append(
+                    (copy.token, [DOUBTED_COPY, ("doubted level", copy_level), ("doubted by", level)])
+                )
+        return [Opinion(each, self._odds.chance(its), its, level) for each, its in [(token, clues), *rivals]]
 
-    def learn(self, opinion: Opinion, token: int) -> None:
-        self._odds.learn(opinion.clues, opinion.token == token)
+    def learn(self, opinions: list[Opinion], token: int) -> None:
+        for opinion in opinions:
+            self._odds.learn(opinion.clues, opinion.token == token)
         self._shares *= _SHARE_MEMORY
-        self._shares[opinion.clues[1][1]] += 1 - _SHARE_MEMORY
+        self._shares[opinions[0].level] += 1 - _SHARE_MEMORY
         self._prospect = None
 
     def relax(self, share: float) -> None:

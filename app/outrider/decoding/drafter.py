@@ -6,7 +6,7 @@ from outrider.decoding.costs import CostCurve
 from outrider.decoding.loop import Chain, Clock, Guesser
 from outrider.decoding.model import Logits, Model, shared_length
 from outrider.decoding.records import Activity, Origin
-from outrider.decoding.sampling import Sampler
+from outrider.decoding.sampling import Guess, Sampler
 from outrider.settings import MAX_CHECK_ROWS
 
 _STAND_IN = 0  # for an id that only the main model has
@@ -31,12 +31,17 @@ class Drafter:
         self._main_costs = main_costs
         self._clock = clock
         self._verified = 0  # this much of the cache is known to equal the text
-        self._spent = 0.0
+        self._passes: list[tuple[int, int, float]] = []  # this round's: width, position, seconds
+        self._rounds = 0
 
-    def take_seconds(self) -> float:
-        """The time spent in the draft model since this was last asked."""
-        spent, self._spent = self._spent, 0.0
-        return spent
+    def end_round(self) -> float:
+        """Return the time spent in the draft model, and learn from one of its passes, which is plenty."""
+        passes, self._passes = self._passes, []
+        if passes:
+            self._rounds += 1
+            width, position, seconds = max(passes) if self._rounds % 2 else passes[-1]
+            self._costs.observe(width, position, seconds / self._main_costs.load)
+        return sum([seconds for _, _, seconds in passes])
 
     def seconds(self, width: int, position: int) -> float:
         # The main model runs every round, so it knows how busy the machine is even while the draft rests.
@@ -54,7 +59,7 @@ class Drafter:
     def read(self, text: list[int], count: int, on_progress: Callable[[float], None] | None = None) -> None:
         position, began = len(self._model.tokens), self._clock()
         self._model.read(self._translated(text[position : position + count]), on_progress)
-        self._record(count, position, began)
+        self._passes.append((count, position, self._clock() - began))
 
     def rows(self, text: list[int], known: int, count: int = 1) -> Logits:
         """Bring the cache up to the end of `text`, and return the logits after its last `count` tokens."""
@@ -66,16 +71,21 @@ class Drafter:
             self.read(text, excess + MAX_CHECK_ROWS - count)
         position, began = len(self._model.tokens), self._clock()
         rows = self._model.decode(self._translated(text[position:]), count)
-        self._record(len(text) - position, position, began)
+        self._passes.append((len(text) - position, position, self._clock() - began))
         return rows[:, : self._shared_ids]
 
-    def guess(self, row: Logits, text: Sequence[int]) -> tuple[int, float]:
-        return self._sampler.guess(row, text)
+    def look_ahead(self, text: list[int], known: int, copies: list[int]) -> list[Logits]:
+        """The logits after `text`, and after each copy in turn, for little more than one step's cost."""
+        self._model.rewind(len(text) - 1)  # an earlier look ahead may have gone down another path
+        copies = copies[: self._model.free_rewind]
+        text += copies
+        try:
+            return list(self.rows(text, known, len(copies) + 1))
+        finally:
+            del text[len(text) - len(copies) :]
 
-    def _record(self, width: int, position: int, began: float) -> None:
-        seconds = self._clock() - began
-        self._spent += seconds
-        self._costs.observe(width, position, seconds / self._main_costs.load)
+    def guess(self, row: Logits, text: Sequence[int]) -> Guess:
+        return self._sampler.guess(row, text)
 
     def _translated(self, tokens: list[int]) -> list[int]:
         return [token if token < self._shared_ids else _STAND_IN for token in tokens]
@@ -100,7 +110,7 @@ class FixedGuesser(Guesser):
             drafter.read(text, backlog - 1, self._on_progress)
         try:
             for _ in range(length):
-                text.append(drafter.guess(drafter.rows(text, known)[0], text)[0])
-            return Chain(text[known:], (Origin.DRAFT,) * length, 0, drafter.take_seconds(), self.activity)
+                text.append(drafter.guess(drafter.rows(text, known)[0], text).token)
+            return Chain(text[known:], (Origin.DRAFT,) * length, 0, drafter.end_round(), self.activity)
         finally:
             del text[known:]

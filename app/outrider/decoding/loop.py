@@ -64,7 +64,7 @@ def generate(
     chain, width = Chain(activity=guesser.activity), 0
     began = clock()
     main.rewind(min(shared_length(main.tokens, text), len(text) - 1))
-    rows = main.read(text[len(main.tokens) :], on_progress)[None]
+    rows = main.read(text[len(main.tokens) :], on_progress, prompt=True)[None]
     while True:
         check_seconds = clock() - began
         start, kept = len(text), 0

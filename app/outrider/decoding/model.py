@@ -21,8 +21,13 @@ class Model(Protocol):
         The array is valid until the next call. Raises `CancelledError`.
         """
 
-    def read(self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None) -> Logits:
-        """Append any number of tokens and return the logits after the last. Raises `CancelledError`."""
+    def read(
+        self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None, prompt: bool = False
+    ) -> Logits:
+        """Append any number of tokens and return the logits after the last. Raises `CancelledError`.
+
+        The end of a `prompt` is a place that a later answer is likely to rewind to.
+        """
 
     def checkpoint(self) -> None:
         """Note that a rewind to here, or a little beyond, is likely."""

@@ -13,28 +13,40 @@ Clues = Sequence[Clue]
 
 COPY: Clue = ("copy", 0)
 DRAFT: Clue = ("draft", 0)
+DOUBTED_COPY: Clue = ("doubted copy", 0)  # a copy where the draft guessed something else
+_SOURCES = COPY, DRAFT, DOUBTED_COPY
 
-# Where the weights start, by clue and level. docs/architecture.md says how they were fitted.
-_PRIORS: dict[str, tuple[float, ...]] = {
+# Where the weights start, by clue and level: the output of tests/benchmarks/fit_odds.py, smoothed.
+PRIORS: dict[str, tuple[float, ...]] = {
     "copy": (0.0,),
-    "match length": (-2.0, -1.0, -0.4, 0.2, 0.7, 1.3, 2.0, 2.8),
-    "resumed run": (-1.0, 0.3, 1.0, 1.5, 1.8, 2.0, 2.3, 2.8),
-    "other copy": (0.0, 0.5, -0.5),
+    "match length": (-1.0, 0.4, 0.7, 0.9, 1.3, 1.9, 2.0, 2.8),
+    "own match length": (-1.4, -0.4, -0.2, 0.1, 0.2, 1.0, 2.0, 2.6),
+    "resumed run": (-0.9, 1.2, 1.8),
+    "precedent": (0.0, 0.8, -0.7),
+    "other copy": (0.0, 0.7, -1.2),
     "draft": (0.0,),
-    "confidence": (-1.2, -0.6, -0.1, 0.4, 1.0, 1.6, 2.4, 3.5),
-    "copy agrees": (0.3, 0.6, 1.0, 1.5),
-    "copy differs": (0.0, -0.4, -1.0, -2.0),
+    "confidence": (-1.1, -0.5, -0.2, 0.7, 1.1, 2.1, 3.3, 4.8),
+    "copy agrees": (0.4, 0.5, 0.8, 1.5),
+    "copy differs": (-0.1, -0.3, -0.3, -0.3),
+    "doubted copy": (0.0,),
+    "doubted level": (-3.6, -2.4, -1.6, -0.8),
+    "doubted by": (0.1, 0.1, 0.0, -0.1, -0.3, -1.2, -1.6, -2.5),
 }
-_SOURCE_DOUBT, _SOURCE_DRIFT = 0.6, 0.02
-_CLUE_DOUBT, _CLUE_DRIFT = 0.25, 0.001
+_SOURCE_DOUBT, _SOURCE_DRIFT = 0.1, 0.001
+_CLUE_DOUBT, _CLUE_DRIFT = 0.1, 0.0005
+# A run of surprises in one direction means that the text has changed: the source is then in doubt again.
+_SURPRISE_MEMORY, _CHANGE_VARIANCES, _CHANGE_FLOOR, _CHANGED_DOUBT = 0.9, 4.0, 3.0, 1.5
 
 
 class Odds:
+    """The first of a guess's clues is its source."""
+
     def __init__(self) -> None:
         self._weights = {
-            (name, level): weight for name, weights in _PRIORS.items() for level, weight in enumerate(weights)
+            (name, level): weight for name, weights in PRIORS.items() for level, weight in enumerate(weights)
         }
-        self._doubts = dict.fromkeys(self._weights, _CLUE_DOUBT) | {COPY: _SOURCE_DOUBT, DRAFT: _SOURCE_DOUBT}
+        self._doubts = dict.fromkeys(self._weights, _CLUE_DOUBT) | dict.fromkeys(_SOURCES, _SOURCE_DOUBT)
+        self._surprises = dict.fromkeys(_SOURCES, (0.0, 0.0))  # a fading sum, and its variance by chance
 
     def chance(self, clues: Clues) -> float:
         total = 0.0
@@ -44,19 +56,26 @@ class Odds:
 
     def learn(self, clues: Clues, kept: bool) -> None:
         """One step of a diagonal Kalman filter for logistic regression."""
-        chance, doubts = self.chance(clues), self._doubts
-        information = chance * (1 - chance)
+        source, chance, doubts = clues[0], self.chance(clues), self._doubts
+        error, information = kept - chance, chance * (1 - chance)
+        surprise, variance = self._surprises[source]
+        surprise = surprise * _SURPRISE_MEMORY + error
+        variance = variance * _SURPRISE_MEMORY**2 + information
+        self._surprises[source] = surprise, variance
+        if surprise**2 > _CHANGE_VARIANCES * variance + _CHANGE_FLOOR and surprise * error > 0:
+            doubts[source] = _CHANGED_DOUBT
+
         scale = 1 + information * sum([doubts[clue] for clue in clues])
         for clue in clues:
             doubt = doubts[clue]
-            self._weights[clue] += doubt * (kept - chance) / scale
+            self._weights[clue] += doubt * error / scale
             doubt -= doubt * doubt * information / scale
-            if clue is COPY or clue is DRAFT:
-                doubts[clue] = min(2 * _SOURCE_DOUBT, doubt + _SOURCE_DRIFT)
+            if clue is source:
+                doubts[clue] = min(_CHANGED_DOUBT, doubt + _SOURCE_DRIFT)
             else:
                 doubts[clue] = min(_CLUE_DOUBT, doubt + _CLUE_DRIFT)
 
     def relax(self, source: Clue, share: float) -> None:
         """Let go of a share of what is known about a source, because the text has moved on."""
-        self._weights[source] += share * (_PRIORS[source[0]][0] - self._weights[source])
+        self._weights[source] += share * (PRIORS[source[0]][0] - self._weights[source])
         self._doubts[source] += share * (_SOURCE_DOUBT - self._doubts[source])

@@ -28,7 +28,9 @@ class Prospect:
 class Prices:
     """What checking 0, 1, 2... guesses costs, when `pending` tokens of the text go in the same pass."""
 
-    def __init__(self, seconds: Seconds, rate: float, pending: int, room: int, free_rewind: int) -> None:
+    def __init__(self, seconds: Seconds, speed_up: float, pending: int, room: int, free_rewind: int) -> None:
+        self.step = float(seconds[0])
+        self.rate = rate = speed_up / self.step  # tokens a second
         self._seconds = seconds[pending - 1 : pending + room]
         self._replays: Values | None = None
         if len(self._seconds) + pending - 2 > free_rewind:

@@ -7,6 +7,7 @@ same noise can guess the sampled token. So a seed gives one text, with any draft
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +16,23 @@ from outrider.decoding.model import Logits
 from outrider.settings import Sampling
 
 PENALTY_WINDOW = 64
-_GREEDY_RIVALS = 8  # enough runners-up to judge a greedy guess's confidence
-_BLOCKS = 128
+_GREEDY_RIVALS = 16  # enough runners-up to judge a greedy guess's confidence
+_BLOCKS = 64
+_BLOCK_NUMBERS = np.arange(_BLOCKS)[:, None]
 _MASK = 2**64 - 1
 _GOLDEN, _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+# As NumPy scalars too: converting a Python int costs more than the arithmetic on forty ids.
+_GOLDEN_64, _TO_52_BITS = np.uint64(_GOLDEN), np.uint64(12)
+_MIXING = (np.uint64(30), np.uint64(_MIX_1)), (np.uint64(27), np.uint64(_MIX_2))
 
 Ids = NDArray[np.intp]
 Scores = NDArray[np.float64]
+
+
+class Guess(NamedTuple):
+    token: int
+    confidence: float  # from 0 to 1: how clearly it won
+    shortlist: Ids
 
 
 def _mix(value: int) -> int:
@@ -32,23 +43,29 @@ def _mix(value: int) -> int:
 
 def gumbel_noise(seed: int, position: int, ids: Ids) -> Scores:
     """SplitMix64, indexed by token id, so that only the surviving candidates need noise."""
-    bits = ids.astype(np.uint64) * _GOLDEN + _mix((_mix(seed) + (position + 1) * _GOLDEN) & _MASK)
-    bits = (bits ^ (bits >> 30)) * _MIX_1
-    bits = (bits ^ (bits >> 27)) * _MIX_2
-    uniform = ((bits >> 12) + 0.5) * 2.0**-52
-    return -np.log(-np.log(uniform))
+    bits = ids.view(np.uint64) * _GOLDEN_64
+    bits += np.uint64(_mix((_mix(seed) + (position + 1) * _GOLDEN) & _MASK))
+    for shift, factor in _MIXING:
+        bits ^= bits >> shift
+        bits *= factor
+    uniform = ((bits >> _TO_52_BITS) + 0.5) * 2.0**-52
+    noise: Scores = -np.log(-np.log(uniform))
+    return noise
 
 
 def top_ids(logits: Logits, count: int) -> Ids:
     """The ids of the largest logits, best first."""
     columns = len(logits) // _BLOCKS
     if columns < 2 * count:
-        return np.argsort(-logits, kind="stable")[:count]
-    # The count-th largest block maximum is a floor that few logits reach, and far cheaper than a partition.
-    maxima = logits[: columns * _BLOCKS].reshape(_BLOCKS, columns).max(axis=0)
-    maxima.partition(-count)
-    ids = (logits >= maxima[-count]).nonzero()[0]
-    return ids[(-logits[ids]).argsort(kind="stable")[:count]]
+        return np.argsort(-logits)[:count]
+    # The largest logits lie in the columns with the largest maxima: one pass finds those, and few are left.
+    whole = columns * _BLOCKS
+    maxima = np.maximum.reduce(logits[:whole].reshape(_BLOCKS, columns))
+    best = maxima.argpartition(-count)[-count:]
+    ids: Ids = np.concatenate([(_BLOCK_NUMBERS * columns + best).ravel(), np.arange(whole, len(logits))])
+    ids = ids[logits[ids] >= maxima[best[0]]]
+    ids = ids[(-logits[ids]).argsort()]
+    return ids[:count]
 
 
 class Sampler:
@@ -69,11 +86,11 @@ class Sampler:
             return int(ids[0])
         return int(ids[self._perturbed(ids[:survivors], gaps[:survivors], text).argmax()])
 
-    def guess(self, logits: Logits, text: Sequence[int]) -> tuple[int, float]:
-        """The same pick, and from 0 to 1 how clearly it won."""
+    def guess(self, logits: Logits, text: Sequence[int]) -> Guess:
+        """The same pick, for a draft."""
         ids, scores, survivors = self.candidates(logits, text)
         best = scores[:survivors].argmax()
-        return int(ids[best]), 1 / float(np.exp(np.minimum(scores - scores[best], 0)).sum())
+        return Guess(int(ids[best]), 1 / float(np.exp(np.minimum(scores - scores[best], 0)).sum()), ids)
 
     def candidates(self, logits: Logits, text: Sequence[int]) -> tuple[Ids, Scores, int]:
         """The leading ids, their scores in logit units with the noise in, and how many pass the filters."""

@@ -123,7 +123,9 @@ class Session:
         if draft:
             # The devices are as they were before the main model took its share, which the plan counts itself.
             planned = prepare_load(
-                replace(models.settings, draft=draft), [each.device for each in self._backends]
+                replace(models.settings, draft=draft),
+                [each.device for each in self._backends],
+                main_is_loaded=True,
             )
             models.draft = self._load_draft(planned)
             models.settings = replace(models.settings, draft=planned.draft)
@@ -134,6 +136,10 @@ class Session:
         if self._stop_flag.value:
             raise CancelledError
         return Resident("draft", settings.draft, settings, self._backends, self._stop_flag, self.emit)
+
+    def backends(self, remotes: Sequence[str]) -> list[devices.Backend]:
+        """The devices as the loaded models found them, or as they are now when nothing is loaded."""
+        return self._backends if self._models else self._find_backends(remotes)
 
     def _find_backends(self, remotes: Sequence[str]) -> list[devices.Backend]:
         local = devices.local_backends()
@@ -147,15 +153,15 @@ class Session:
         return remote + local
 
     def _expect_news_within(self, seconds: float, remotes: Sequence[str]) -> None:
-        if remotes:
+        if names := " or ".join(remotes):
             message = (
-                f"The remote device {' or '.join(remotes)} stopped answering ({seconds:.0f} s of silence). "
+                f"The remote device {names} stopped answering for {seconds:.0f} s. "
                 "The models are not at fault: check that machine and the network, then reload."
             )
             self.emit(Deadline(seconds, message))
 
     def _watched(self, residents: Sequence[Resident]) -> Callable[[Event], None]:
-        """An `emit` that also tells the client how long the next pass may take before it counts as stalled."""
+        """An `emit` that also tells the client how long a pass may take before it counts as stalled."""
 
         def expect(width: int) -> None:
             expected = sum(each.costs.seconds(width, len(each.model.tokens)) for each in residents)

@@ -8,6 +8,7 @@ from ctypes import c_char_p, c_float, c_void_p
 from typing import Any
 
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
+from outrider.models.location import shard_paths
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import Log, ggml_function, llama, with_fields
 from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, ModelSettings
@@ -51,7 +52,7 @@ def load_weights(
     split = (c_float * llama.llama_max_devices())(*settings.split[: len(offload)])
     overrides = (_TensorOverride * 2)()
     if settings.experts_on_cpu:
-        overrides[0] = (
+        overrides[0] = _TensorOverride(
             _EXPERT_TENSORS,
             ggml_function("ggml-base", "ggml_backend_cpu_buffer_type", c_void_p)(),
         )
@@ -66,7 +67,9 @@ def load_weights(
     )
     if dry_run:
         with_fields(parameters, no_alloc=True, load_mode=llama.LLAMA_LOAD_MODE_NONE)
-    model = llama.llama_model_load_from_file(os.fsencode(settings.path), parameters)
+    # Named one by one, because llama.cpp would only look for shards that end in lower-case .gguf.
+    shards = [os.fsencode(path) for path in shard_paths(settings.path)]
+    model = llama.llama_model_load_from_splits((c_char_p * len(shards))(*shards), len(shards), parameters)
     if not model:
         raise CancelledError if cancelled else _failure(settings, log)
     return model

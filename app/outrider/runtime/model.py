@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -90,12 +91,14 @@ class LlamaModel:
             logits[:, self._suppressed] = -np.inf
         return logits
 
-    def read(self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None) -> Logits:
+    def read(
+        self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None, prompt: bool = False
+    ) -> Logits:
         starts = list(range(0, len(tokens), self.chunk_size))
-        lasting = len(tokens) - _LASTING_CHECKPOINT_MARGIN
-        if isinstance(self._cache, RecurrentCache) and lasting > 0 and on_progress:
+        lasting = len(tokens) - _LASTING_CHECKPOINT_MARGIN if prompt else 0
+        if lasting > 0 and isinstance(self._cache, RecurrentCache):
             starts = [*(start for start in starts if start < lasting), lasting]
-        for start, end in zip(starts, starts[1:], strict=False):
+        for start, end in pairwise(starts):
             if on_progress:
                 on_progress(start / len(tokens))
             self._run(tokens[start:end], 0)
@@ -150,5 +153,5 @@ class _Batch:
         count = self._batch.n_tokens = len(tokens)
         self._tokens[:count] = tokens
         self._positions[:count] = range(position, position + count)
-        self._wanted[:count] = [0] * (count - rows) + [1] * rows
+        self._wanted[:count] = [*[0] * (count - rows), *[1] * rows]
         return self._batch

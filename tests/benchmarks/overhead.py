@@ -1,0 +1,93 @@
+"""Our own work for each token, outside llama.cpp, at a 152k vocabulary and default sampling.
+
+python -m tests.benchmarks.overhead
+
+The real loop, planner and events run over stand-in models that hand out prepared logits. Time inside
+the stand-ins is taken out. They report a card's costs, so that Auto drafts and copies as it would there.
+"""
+
+import multiprocessing
+import time
+from types import SimpleNamespace
+
+import numpy as np
+
+from outrider.chat.message import Prompt
+from outrider.chat.prompt import BuiltPrompt
+from outrider.decoding.costs import CostCurve, calibrate
+from outrider.decoding.odds import Odds
+from outrider.engine import answering
+from outrider.engine.requests import Generate
+from outrider.settings import Sampling
+from tests.support.simulation import CURVES, FakeClock, small_draft
+
+VOCABULARY, ANSWER_TOKENS, REPEATS, ROWS = 151_936, 1000, 5, 400
+
+
+class StandIn:
+    vocabulary_size, context_size, free_rewind, placements = VOCABULARY, 10**6, 512, ()
+
+    def __init__(self, table, cost, clock):
+        self.table, self.cost, self.clock = table, cost, clock
+        self.tokens, self.inside = [], 0.0
+        self.out = np.empty((32, VOCABULARY), np.float32)
+
+    def decode(self, tokens, rows):
+        began = time.perf_counter()
+        self.clock.now += self.cost(len(tokens))
+        self.tokens += tokens
+        for index, position in enumerate(range(len(self.tokens) - rows, len(self.tokens))):
+            self.out[index] = self.table[position % ROWS]  # as llama.cpp writes its output buffer
+        self.inside += time.perf_counter() - began
+        return self.out[:rows]
+
+    def read(self, tokens, *_, **__):
+        return self.decode(tokens, 1)[0]
+
+    def rewind(self, length):
+        del self.tokens[length:]
+
+
+def drain(connection):
+    while connection.recv_bytes():
+        pass
+
+
+def measure(tables, context, speculation, connection):
+    answering.clock = clock = FakeClock()
+    models = StandIn(tables[0], CURVES["flat"], clock), StandIn(tables[1], small_draft, clock)
+    main, draft = (SimpleNamespace(model=model, costs=CostCurve()) for model in models)
+    prompt = np.random.default_rng(1).integers(0, 3000, context).tolist()
+    for each in (main, draft):
+        calibrate(each.model, each.costs, [(width, 1) for width in (1, 4, 2, 8, 16, 32)], 9, clock)
+        each.model.tokens, each.model.inside = prompt[:-1], 0.0  # an earlier turn has read it
+    vocabulary = SimpleNamespace(end_tokens=frozenset(), piece=lambda _: b" word")
+    request = Generate(Prompt(()), Sampling(seed=1), speculation, ANSWER_TOKENS)
+    began = time.perf_counter()
+    answer = answering.answer(
+        request, BuiltPrompt(prompt, 0, False), 0, main, draft, vocabulary, Odds(), connection.send
+    )
+    return (time.perf_counter() - began - sum(model.inside for model in models)) / ANSWER_TOKENS, answer
+
+
+def main():
+    random = np.random.default_rng(0)
+    table = random.standard_normal((ROWS, VOCABULARY), np.float32)
+    for row in table:
+        row[random.integers(0, 3000, 40)] = 14 + random.exponential(1.5, 40)
+    tables = table, table + 0.7 * random.standard_normal(table.shape, np.float32)
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.Process(target=drain, args=(theirs,), daemon=True).start()
+    cases = [(speculation, context) for speculation in ("off", "auto") for context in (1000, 8000, 32000)]
+    results = {case: [] for case in cases}
+    for _ in range(REPEATS):
+        for speculation, context in cases:
+            results[speculation, context].append(measure(tables, context, speculation, ours))
+    for (speculation, context), runs in results.items():
+        answer, milliseconds = runs[0][1], 1000 * np.median([seconds for seconds, _ in runs])
+        kept = f"{answer.accepted} of {answer.drafted} guesses kept"
+        print(f"{speculation:5}{context:6} tokens: {milliseconds:.3f} ms a token, {kept}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+import io
+import json
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from outrider import __version__
+from outrider.cli.main import main
+from tests.support.tiny import write_scripted
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*words):
+        status = main(["run", "--threads", "1", *map(str, words)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_json_has_the_promised_keys_and_llama_servers_spellings_work(run, tiny_main, tiny_draft):
+    words = "-m", tiny_main, "-md", tiny_draft, "-c", 256, "-ngl", 99, "-ngld", 0, "--draft-max", 4
+    status, out, _ = run(*words, "--max-tokens", 60, "--seed", 3, "--json", "hi")
+    answer = json.loads(out)
+    assert status == 0
+    assert (len(answer["tokens"]), answer["stop"], answer["devices"]) == (60, "length", ["CPU"])
+    assert answer["text"] and answer["prompt_tokens"] > 2
+    assert 0 < answer["accepted"] < answer["drafted"] <= 4 * answer["rounds"]
+    writing = answer["total_seconds"] - answer["first_token_seconds"]
+    assert answer["tokens_per_second"] >= 59 / writing
+
+
+def test_streams_text_from_standard_input_and_says_when_a_template_is_missing(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("héllo".encode("utf-16"))))
+    status, out, err = run(
+        "--main", write_scripted(tmp_path / "m.gguf", ["Good", " day"], template=None), "-"
+    )
+    assert (status, out) == (0, "Good day\n")
+    assert "no chat template" in err and "2 tokens on CPU" in err
+
+
+def test_the_real_model_answers_the_same_with_its_quantised_self_as_draft(run, smollm2_f16, smollm2_q4_0):
+    def answer(speculation):
+        words = (
+            "--temperature",
+            0,
+            "--max-tokens",
+            24,
+            "--ctx",
+            256,
+            "--json",
+            "What is the capital of France?",
+        )
+        return json.loads(run("-m", smollm2_f16, "-md", smollm2_q4_0, "--speculate", speculation, *words)[1])
+
+    off, on = answer("off"), answer(3)
+    assert "Paris" in off["text"]
+    assert on["tokens"] == off["tokens"]
+    assert on["rounds"] < off["rounds"] and off["drafted"] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--speculate", "3"], "needs a draft"),
+        (["--speculate", "32", "--draft", "d.gguf"], "from 1 to 31"),
+        (["--speculate", "fast"], "auto, copy, off or a number"),
+        (["--temperature", "-1"], "Temperature"),
+        (["--temperature", "nan"], "Temperature"),
+        (["--top-p", "1.5"], "Top-p"),
+        (["--seed", "-5"], "seed"),
+        (["--max-tokens", "0"], "--max-tokens"),
+        (["--ctx", "0"], "context"),
+        (["--ctx", "16"], "the context holds 16"),
+        (["--kv-type", "q2"], "--kv-type"),
+        (["--remote", "nowhere"], "HOST:PORT"),
+        (["--draft", "missing.gguf"], "missing.gguf"),
+        (["--bogus"], "--bogus"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_2(run, tiny_main, words, cause):
+    status, out, err = run("--main", tiny_main, *words, "hello")
+    assert (status, out) == (2, "")
+    assert cause in err and err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["hi"], "--main FILE"), (["--draft", "d", "hi"], "needs a main model"), (["-m", "m", " "], "empty")],
+)
+def test_something_missing_is_named(run, words, cause):
+    status, _, err = run(*words)
+    assert status == 2 and cause in err
+
+
+def test_warns_before_a_load_that_would_swap(run, tiny_main, monkeypatch):
+    memory = psutil.virtual_memory()._replace(available=2**20)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    status, _, err = run("-m", tiny_main, "-ngl", 0, "--max-tokens", 1, "hi")
+    assert status == 0 and "may swap" in err
+
+
+def test_an_unknown_command_lists_the_real_ones(capsys):
+    assert main(["chat"]) == 2
+    assert "run, compare, fit" in capsys.readouterr().err
+
+
+def test_version():
+    printed = subprocess.run([sys.executable, "-m", "outrider", "--version"], capture_output=True, check=True)
+    assert printed.stdout.split() == [b"outrider", __version__.encode()]

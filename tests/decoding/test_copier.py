@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outrider.decoding.copier import Copier
+from outrider.decoding.odds import Odds
+from tests.support.simulation import CURVES, run
+
+SOURCE = list(range(100, 140))
+
+
+def guess_after(prompt, answer):
+    text = list(prompt)
+    copier = Copier(text, Odds())
+    for token in answer:
+        text.append(token)
+        copier.learn(text, 1)
+    return copier.best(copier.cursor, text)
+
+
+def test_new_text_has_no_copy():
+    assert guess_after(SOURCE, [7]) is None
+
+
+def test_the_longest_match_beats_the_latest():
+    assert guess_after([1, 2, 3, 4, 9, 3, 5, 8], [1, 2, 3]).token == 4
+
+
+def test_a_longer_match_has_better_odds():
+    assert guess_after(SOURCE, SOURCE[:20]).chance > 0.8 > 0.4 > guess_after(SOURCE, SOURCE[:1]).chance
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [([6], 121), ([7, 8, 121], 122), ([7, 120], 121), ([122], 123)],
+    ids=["replaced", "replaced by two", "inserted", "deleted"],
+)
+def test_a_copy_resumes_after_an_edit(edit, expected):
+    decoys = [7, 50, 120, 51, 121, 52, 122, 53]
+    assert guess_after(SOURCE + decoys, SOURCE[:20] + edit).token == expected
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.lists(st.integers(0, 3), min_size=3, max_size=150), st.sampled_from([None, 0.0, 0.7]))
+def test_very_repetitive_text_comes_out_unchanged(text, agreement):
+    agrees = None if agreement is None else lambda _: agreement
+    assert run(text, 1, "auto", CURVES["flat"], agrees).tokens == text[1:]

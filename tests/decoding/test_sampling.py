@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outrider.decoding.sampling import Sampler, top_ids
+from outrider.settings import Sampling
+
+LOGITS = (np.random.default_rng(0).normal(size=300) * 2).astype(np.float32)
+DRAWS = 6000
+
+
+def filtered_distribution(logits, sampling):
+    """The textbook way, to check the fast one against."""
+    order = np.argsort(-logits)[: sampling.top_k or None]
+    chances = np.exp(logits[order].astype(float))
+    chances /= chances.sum()
+    order = order[(np.cumsum(chances) - chances < sampling.top_p) & (chances >= sampling.min_p * chances[0])]
+    result = np.zeros(len(logits))
+    result[order] = np.exp(logits[order].astype(float) / sampling.temperature)
+    return result / result.sum()
+
+
+def fits(picks, distribution):
+    """Pearson's chi-squared test at about one in a thousand, with the rare tokens pooled."""
+    counts, expected = np.bincount(picks, minlength=len(distribution)), distribution * len(picks)
+    if counts[expected == 0].any():
+        return False
+    bins = np.where(expected >= 5, np.arange(len(expected)), len(expected))
+    counts, expected = np.bincount(bins, counts), np.bincount(bins, expected)
+    used = expected > 0
+    freedom = used.sum() - 1
+    return ((counts - expected)[used] ** 2 / expected[used]).sum() < freedom + 4 * np.sqrt(2 * freedom)
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        Sampling(),
+        Sampling(temperature=1.5, top_k=10, top_p=1, min_p=0),
+        Sampling(temperature=0.6, top_k=0, top_p=0.6, min_p=0.01),
+        Sampling(temperature=1, top_k=0, top_p=1, min_p=0.2),
+        Sampling(temperature=1, top_k=0, top_p=1, min_p=0),
+    ],
+)
+def test_picks_follow_the_filtered_distribution_over_seeds_and_over_positions(sampling):
+    distribution, one_seed = filtered_distribution(LOGITS, sampling), Sampler(sampling, 7)
+    assert fits([Sampler(sampling, seed).pick(LOGITS, [1]) for seed in range(DRAWS)], distribution)
+    assert fits([one_seed.pick(LOGITS, range(position)) for position in range(DRAWS)], distribution)
+
+
+def test_the_statistical_test_notices_a_wrong_temperature():
+    picks = [Sampler(Sampling(temperature=0.95), seed).pick(LOGITS, []) for seed in range(DRAWS)]
+    assert not fits(picks, filtered_distribution(LOGITS, Sampling()))
+
+
+@pytest.mark.parametrize("temperature", [0, 1e-30, 0.8])
+def test_a_draft_with_the_same_logits_guesses_the_pick(temperature):
+    sampler = Sampler(Sampling(temperature=temperature), 3)
+    for position in range(200):
+        token, confidence, _ = sampler.guess(LOGITS, range(position))
+        assert token == sampler.pick(LOGITS, range(position))
+        assert 0 < confidence <= 1
+
+
+def test_the_penalty_covers_recent_tokens_of_either_sign_and_leaves_the_logits_alone():
+    sampler = Sampler(Sampling(temperature=0, repeat_penalty=2), 0)
+    positive, negative = np.array([4, 3, 0], np.float32), np.array([-1, -1.5, -9], np.float32)
+    assert sampler.pick(positive, [0]) == sampler.pick(negative, [0, 99]) == 1
+    assert sampler.pick(positive, [0] + [2] * 64) == 0
+    assert positive.tolist() == [4, 3, 0]
+
+
+@settings(max_examples=40, deadline=None)
+@given(size=st.integers(1, 40_000), count=st.integers(1, 100), levels=st.sampled_from([3, 10**6]))
+def test_top_ids_equal_a_full_sort(size, count, levels):
+    logits = np.random.default_rng(size).integers(levels, size=size).astype(np.float32)
+    logits[-1] = levels  # beyond the last whole block
+    ids = top_ids(logits, count)
+    assert logits[ids].tolist() == sorted(logits, reverse=True)[:count]
+    assert len(set(ids)) == len(ids)

@@ -1,0 +1,85 @@
+import json
+import os
+from datetime import datetime
+
+import pytest
+
+from outrider.cli.main import main
+from outrider.measure.bench import Bench, Run, Timing
+from outrider.measure.bench_table import rows
+from outrider.measure.ratios import paired_ratio
+from outrider.measure.workloads import Workload
+from outrider.settings import Sampling
+
+
+def timing(tokens, first, total):
+    return Timing("text", tokens, first, total, 0.1)
+
+
+def test_a_paired_ratio_is_a_geometric_mean_with_students_interval():
+    ratio = paired_ratio([(2, 1), (40, 10), (8, 1)])
+    assert ratio.value == pytest.approx(4)
+    assert ratio.high == pytest.approx(4 * 2 ** (4.303 / 3**0.5))
+    assert str(paired_ratio([(3, 2)])) == "1.50x"
+
+
+def test_rows_keep_the_prompt_apart_and_allow_for_answers_of_other_lengths():
+    runs = [
+        Run("a", "off", 0, timing(11, 2, 12)),
+        Run("a", "auto", 0, timing(5, 2, 3)),
+        Run("b", "off", 0, timing(11, 2, 12)),
+        Run("b", "auto", 0, timing(11, 2, 12)),
+    ]
+    table = {(row.workload, row.contender): row for row in rows(runs, "off")}
+    assert (table["a", "auto"].tokens_per_second, table["a", "auto"].speedup.value) == pytest.approx((4, 4))
+    assert table["a", "auto"].request_speedup.value == pytest.approx(12 / 4.5)
+    assert table[None, "auto"].speedup.value == pytest.approx(2)
+
+
+class Recorder:
+    def __init__(self, name, log):
+        self.name, self.log = name, log
+
+    def answer(self, prompt, sampling, max_tokens, fresh):
+        self.log.append((self.name, sampling.seed, fresh, len(prompt.messages)))
+        return timing(max_tokens, 1, 2)
+
+
+def test_contenders_alternate_share_a_seed_and_start_fresh_but_for_the_follow_up():
+    log = []
+    bench = Bench([Recorder("x", log), Recorder("y", log)], Sampling(), 2, lambda *_: None, datetime.now())
+    bench.run([Workload("a", "hi")], 9)
+    assert log == [("x", 1, True, 1), ("y", 1, True, 1), ("y", 2, True, 1), ("x", 2, True, 1)]
+    bench.run_long()
+    assert log[4:6] == [("x", 1, True, 1), ("x", 1, False, 3)]
+
+
+@pytest.fixture
+def bench(capsys, tmp_path, tiny_main, tiny_draft):
+    def bench(*words):
+        (tmp_path / "p.txt").write_text("one\ntwo\n")
+        models = ["-m", str(tiny_main), "-md", str(tiny_draft), "--threads", "1", "--temperature", "0"]
+        small = ["--workloads", str(tmp_path / "p.txt"), "--repeats", "2", "--max-tokens", "12"]
+        return main(["bench", *models, *small, *words]), *capsys.readouterr()
+
+    return bench
+
+
+def test_the_command_runs_every_mode_on_every_workload(bench):
+    result = json.loads(bench("--also", "2", "--json")[1])
+    assert len(result["runs"]) == 2 * 2 * 3
+    assert len({(run["workload"], run["timing"]["text"]) for run in result["runs"]}) == 2
+    assert [row["contender"] for row in result["rows"] if row["workload"] is None] == ["off", "auto", "2"]
+
+
+def test_a_server_that_is_not_there_is_bad_input(bench, tmp_path):
+    status, _, err = bench("--llama-server", str(tmp_path / "llama-server"))
+    assert status == 2 and "no program at" in err
+
+
+@pytest.mark.skipif("LLAMA_SERVER" not in os.environ, reason="set LLAMA_SERVER to a llama-server program")
+def test_the_real_server_takes_our_flags_and_writes_our_text(bench):
+    result = json.loads(bench("--llama-server", os.environ["LLAMA_SERVER"], "--json")[1])
+    texts = {(run["workload"], run["timing"]["text"].strip()) for run in result["runs"]}
+    assert len(result["runs"]) == 2 * 2 * 5 and len(texts) == 2
+    assert [row["against"] for row in result["against_llama_server"]][-1] == "server tuned"

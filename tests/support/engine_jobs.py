@@ -1,0 +1,24 @@
+"""Jobs that tests run inside the engine's process."""
+
+import time
+
+from outrider.engine.events import Progress
+
+
+def overfill_the_batch(session):
+    """llama.cpp asserts on this, and takes the process with it."""
+    from outrider.runtime.library import llama
+
+    tokens = (llama.llama_token * 600)()
+    llama.llama_decode(session.models.main.model._context, llama.llama_batch_get_one(tokens, 600))
+
+
+def stay_busy(session):
+    session.emit(Progress("Busy", 0.0))
+    time.sleep(60)
+
+
+def shorten_deadlines(session):
+    from outrider.engine import session as module
+
+    module.CONNECT_SECONDS = module._LEAST_SILENCE_SECONDS = 1.5

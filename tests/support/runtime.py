@@ -1,0 +1,82 @@
+"""Real llama.cpp in the test's own process, for tests below the engine."""
+
+from contextlib import closing
+
+import numpy as np
+
+from outrider.decoding.costs import CostCurve
+from outrider.decoding.drafter import Drafter, FixedGuesser
+from outrider.decoding.loop import Guesser, generate
+from outrider.decoding.odds import Odds
+from outrider.decoding.planner import Planner
+from outrider.decoding.sampling import Sampler
+from outrider.runtime.devices import local_backends
+from outrider.runtime.model import LlamaModel
+from outrider.settings import ModelSettings, Sampling
+from tests.support.simulation import CURVES, FakeClock, small_draft
+
+GREEDY = Sampling(temperature=0)
+
+
+def opened(path, context=1024, kv_type="f16", **options):
+    return closing(LlamaModel(ModelSettings(path, 0, kv_type), context, 1, local_backends(), **options))
+
+
+class OnFakeClock:
+    """A real model at a made-up pace, so that Auto plans the same rounds on every run, and does guess."""
+
+    def __init__(self, model, cost, clock):
+        self._model, self._cost, self._clock = model, cost, clock
+        self.decoded = 0
+
+    def __getattr__(self, name):
+        return getattr(self._model, name)
+
+    def decode(self, tokens, rows):
+        self._spend(tokens)
+        return self._model.decode(tokens, rows)
+
+    def read(self, tokens, *arguments, **options):
+        self._spend(tokens)
+        return self._model.read(tokens, *arguments, **options)
+
+    def _spend(self, tokens):
+        self.decoded += len(tokens)
+        self._clock.now += self._cost(len(tokens))
+
+
+def steps_of(main, draft, prompt, count, speculation, sampling=GREEDY):
+    clock, costs, sampler = FakeClock(), CostCurve(), Sampler(sampling, sampling.seed or 0)
+    draft_costs = CostCurve()
+    for width in (1, 4, 16, 64):
+        costs.observe(width, 0, CURVES["flat"](width))
+        draft_costs.observe(width, 0, small_draft(width))
+    main = OnFakeClock(main, CURVES["flat"], clock)
+    drafter = draft and Drafter(
+        OnFakeClock(draft, small_draft, clock), main, sampler, draft_costs, costs, clock
+    )
+    if speculation == "auto":
+        guesser = Planner(main, costs, Odds(), drafter)
+    else:
+        guesser = Guesser() if speculation == "off" else FixedGuesser(drafter, speculation)
+    return generate(main, prompt, sampler, guesser, (), count, clock)
+
+
+def tokens_of(steps):
+    return [token for step in steps for token in step.tokens]
+
+
+def plain_greedy(path, prompt, count):
+    """One token at a time through the bindings' own class: the tokens, and the smallest lead of any."""
+    from llama_cpp import Llama, llama_get_logits_ith
+
+    with closing(Llama(str(path), n_ctx=1024, n_threads=1, n_threads_batch=1, verbose=False)) as model:
+        tokens, leads = [], []
+        model.eval(prompt)
+        for _ in range(count):
+            row = np.ctypeslib.as_array(llama_get_logits_ith(model.ctx, -1), (model.n_vocab(),))
+            second, first = np.sort(row)[-2:]
+            leads.append(first - second)
+            tokens.append(int(row.argmax()))
+            model.eval(tokens[-1:])
+    return tokens, min(leads)
