@@ -2,6 +2,7 @@ import pytest
 
 from outrider.chat import figures
 from outrider.chat.answer_record import Step
+from outrider.chat.plain_speed import PlainSpeed
 from tests.support.chats import make_answer
 
 
@@ -17,6 +18,14 @@ def test_a_gain_is_labelled_and_has_a_speed_beside_it():
     assert figures.gain_text(record) == ""
     record.plain_speed = 12
     assert figures.gain_text(record) == "2.5× (est.) against 12.0 tok/s with no guesses"
+
+
+def test_the_speed_with_no_guesses_is_scaled_from_the_answers_own_checks():
+    plain = PlainSpeed([10, 12, 13, 14])
+    assert plain.tokens_per_second is None
+    for step in make_answer("x" * 30).steps:  # three guesses checked in 0.07 s
+        plain.add(step)
+    assert plain.tokens_per_second == pytest.approx(20)
 
 
 def test_a_long_answer_keeps_few_points_and_the_same_averages():

@@ -2,7 +2,8 @@ import json
 import sqlite3
 from contextlib import closing
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit, QWidget
 
@@ -128,6 +129,20 @@ def test_everything_in_the_tab_order_has_a_name(open_user):
     assert all(names), stops[names.index("")]
     order = ["Chat page", "Search chats", "Your message", "Answer", "Regenerate", "Message"]
     assert [name for name in names if name in order] == order
+
+
+def test_a_dropped_file_is_attached_and_kept(open_user, tmp_path):
+    (tmp_path / "notes.txt").write_text("Remember")
+    user, data = open_user(), QMimeData()
+    data.setUrls([QUrl.fromLocalFile(tmp_path / "notes.txt")])
+    how = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    for target in (user.page, user.box.viewport()):
+        user.page.composer.show_unsent("", ())
+        for event in (QDragEnterEvent(QPointF(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+            QApplication.sendEvent(target, event)
+        assert (user.page.composer.attachments, user.box.text()) == ((("notes.txt", "Remember"),), "")
+    user.close()
+    assert stored_chats()[0].unsent_attachments == (("notes.txt", "Remember"),)
 
 
 def test_the_window_opens_beside_a_newer_store(open_user):

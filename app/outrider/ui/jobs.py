@@ -72,7 +72,7 @@ class Job(QObject):
     def post(self, callback: Callable[[], object]) -> None:
         """Run `callback` on the window's thread, in order with the events."""
         self._mail.append(callback)
-        if not self._mail_announced:
+        if self.active and not self._mail_announced:
             self._mail_announced = True
             self._posted.emit()
 

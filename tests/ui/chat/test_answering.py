@@ -12,8 +12,10 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from outrider.chat.message import Message
+from outrider.engine.requests import DescribeBuild
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.ui import theme
+from tests.engine.test_remote import sharing
 from tests.support.chats import stored_chats
 from tests.support.tiny import CHATML, write_scripted
 from tests.support.window import wait_until
@@ -148,6 +150,19 @@ def test_stop_continue_and_a_killed_engine(open_user, scripted):
     assert not user.workspace.loading
 
 
+def test_a_remote_that_goes_away_gets_the_blame(open_user, scripted, engine):
+    if not engine.call(DescribeBuild()).has_rpc:
+        pytest.skip("this build of llama.cpp has no RPC")
+    with sharing() as (address, server):
+        user = open_user(replace(scripted([" on"], repeat=True, context=65536), remotes=(address,)))
+        user.send("Go")
+        user.wait_for_text(9)
+        server.kill()
+        answer = user.finish()
+    assert any(address in text and "not at fault" in text for text in user.notices())
+    assert stored_chats()[0].turns[1].text == answer.turn.text != ""
+
+
 KILLED_WINDOW = """
 import os, sys
 from pathlib import Path
@@ -156,13 +171,15 @@ from outrider.settings import LoadSettings, ModelSettings
 from tests.support.chats import stored_chats
 from tests.support.window import User, wait_until
 
+network = []
+sys.addaudithook(lambda name, _: name in ("socket.connect", "socket.getaddrinfo") and network.append(name))
 app = QApplication([])
 user = User(LoadSettings(ModelSettings(Path(sys.argv[1])), context=65536, threads=1))
 user.send("Count")
 user.wait_for_text()
 user.box.setPlainText("half a thought")
 wait_until(lambda: stored_chats()[0].unsent, every_ms=100)
-assert user.window.answering.active
+assert user.window.answering.active and not network
 print(user.workspace.engine_pid, flush=True)
 os._exit(0)
 """

@@ -4,14 +4,14 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 from outrider.chat.answer_record import LETTERS, AnswerRecord, Step
 from outrider.chat.conversation import Attachment, Chat, Turn
 from outrider.chat.message import Message, Prompt
-from outrider.chat.plain_speed import plain_speed
+from outrider.chat.plain_speed import PlainSpeed, from_learnt_costs
 from outrider.decoding.records import Stop
 from outrider.engine.events import Answer, Event, Progress, PromptFacts, Round
 from outrider.engine.requests import Call, CountPrompt, Generate
@@ -34,18 +34,12 @@ class _Attempt:
     turn: Turn | None = None
     clock: float | None = None  # the engine's time at the last round
     began_load: bool = False
-
-
-class _PlainSpeed(NamedTuple):
-    tokens_per_second: float
+    plain_speed: PlainSpeed | None = None
 
 
 def _answer(request: Generate, prompt_tokens: int, engine: "Engine", job: Job) -> Answer:
-    """The estimate comes first for the live chart, and again once this answer's passes have informed it."""
-    job.report(_PlainSpeed(engine.call(Call(plain_speed, (prompt_tokens,)))))
-    answer = call(request, engine, job)
-    job.report(_PlainSpeed(engine.call(Call(plain_speed, (prompt_tokens + len(answer.tokens) // 2,)))))
-    return answer
+    job.report(engine.call(Call(from_learnt_costs, (prompt_tokens,))))
+    return call(request, engine, job)
 
 
 class Answering(QObject):
@@ -198,15 +192,15 @@ class Answering(QObject):
         chat.add(answer, position)
         return answer
 
-    def _on_event(self, attempt: _Attempt, event: Event | _PlainSpeed) -> None:
+    def _on_event(self, attempt: _Attempt, event: Event | PlainSpeed) -> None:
         if attempt is not self._attempt:
             return
         if isinstance(event, Progress):
             self.progress.emit(event)
         elif isinstance(event, Round):
             self._add_round(attempt, event)
-        elif isinstance(event, _PlainSpeed) and attempt.turn and attempt.turn.record:
-            attempt.turn.record.plain_speed = event.tokens_per_second
+        elif isinstance(event, PlainSpeed):
+            attempt.plain_speed = event
 
     def _add_round(self, attempt: _Attempt, each: Round) -> None:
         turn = attempt.turn
@@ -226,6 +220,9 @@ class Answering(QObject):
         turn.steps.append(step)
         turn.record.totals.add(step)
         turn.record.context_used += len(each.tokens)
+        if attempt.plain_speed:
+            attempt.plain_speed.add(step)
+            turn.record.plain_speed = attempt.plain_speed.tokens_per_second
         attempt.chat.changed[turn.id] = turn
         self._chats.save_soon(attempt.chat)
         self.grew.emit()

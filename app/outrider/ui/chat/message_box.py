@@ -61,4 +61,4 @@ class MessageBox(QPlainTextEdit):
 
     def _fit(self) -> None:
         lines = min(max(_FEWEST_LINES, int(self.document().size().height())), _MOST_LINES)
-        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + theme.L + theme.XS)
+        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + theme.XL)
