@@ -17,7 +17,7 @@ from outrider.engine.requests import Call, CountPrompt, DescribeBuild, Generate,
 from outrider.errors import CancelledError, EngineCrashedError, InputError, OutriderError, PromptTooLongError
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support import engine_jobs
-from tests.support.tiny import write_scripted
+from tests.support.tiny import write_scripted, write_tiny
 
 GREEDY = Sampling(temperature=0)
 
@@ -116,6 +116,15 @@ def test_the_draft_gets_a_stand_in_for_an_id_that_it_lacks(engine, tmp_path, tin
     main = write_scripted(tmp_path / "main.gguf", [" ba", "pad5", " bo", " bu"], extra_words=padding)
     engine.call(Load(LoadSettings(ModelSettings(main), ModelSettings(tiny_draft), 256, 1)))
     assert engine.call(Generate(say("hi"), GREEDY, 2)).text == " bapad5 bo bu"
+
+
+def test_any_shard_of_a_split_model_loads_the_whole(engine, loaded, tmp_path):
+    write_tiny(tmp_path / "parts" / "split.gguf", shard_tensors=8)
+    shards = sorted(path.rename(path.with_suffix(".GGUF")) for path in list((tmp_path / "parts").iterdir()))
+    assert len(shards) == 3
+    engine.call(Load(LoadSettings(ModelSettings(shards[1]), context=256, threads=1)))
+    request = Generate(say("hi"), GREEDY, "off", 20, isolated=True)
+    assert engine.call(request).tokens == loaded.call(request).tokens
 
 
 def test_swapping_the_draft_keeps_the_main_model(engine, tiny_settings, tmp_path):

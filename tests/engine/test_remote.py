@@ -1,13 +1,8 @@
 """The real offload path, on devices that 'outrider share' lends over loopback."""
 
-import os
-import socket
-import subprocess
-import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from outrider.chat.message import Message, Prompt
@@ -22,48 +17,16 @@ from outrider.fit.prepare import ask
 from outrider.fit.units import MIB
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support import engine_jobs
+from tests.support.lenders import free_address, lenders, serving_process
 from tests.support.tiny import write_tiny
 
 REQUEST = Generate(Prompt((Message("user", "hi"),)), Sampling(seed=4), 3, 100)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextmanager
-def sharing():
-    """Yields the address, and the process that serves it."""
-    port = free_port()
-    command = [sys.executable, "-m", "outrider", "share", "--port", str(port), "--threads", "1"]
-    # On a machine with a card, this still lends the processor.
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    ) as share:
-        family = []
-        try:
-            assert f"on 127.0.0.1:{port}".encode() in share.stdout.readline()
-            family = psutil.Process(share.pid).children()
-            yield f"127.0.0.1:{port}", max(family, key=lambda process: process.memory_info().rss)
-        finally:
-            share.kill()
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-
-
-@pytest.fixture(scope="module", autouse=True)
-def needs_rpc():
-    with Engine() as engine:
-        if not engine.call(DescribeBuild()).has_rpc:
-            pytest.skip("this build of llama.cpp has no RPC")
-
-
 @pytest.fixture(scope="module")
 def remotes():
-    with ExitStack() as stack:
-        yield tuple(stack.enter_context(sharing())[0] for _ in range(2))
+    with lenders(2) as addresses:
+        yield addresses
 
 
 @pytest.fixture(scope="module")
@@ -135,8 +98,8 @@ def test_by_default_the_main_model_goes_to_the_remote_and_the_draft_stays(
     assert f"5 tokens on {remotes[0]}, " in capsys.readouterr().err
 
 
-def test_nothing_listening_names_the_address(engine, tiny_settings):
-    address = f"127.0.0.1:{free_port()}"
+def test_nothing_listening_names_the_address(engine, remotes, tiny_settings):
+    address = free_address()
     with pytest.raises(RemoteError, match=f"{address} is unreachable or busy"):
         engine.call(Load(replace(tiny_settings, remotes=(address,))))
 
@@ -152,7 +115,10 @@ def test_a_remote_that_serves_someone_else_meets_the_deadline(engine, remotes, t
 
 @pytest.mark.parametrize(("fault", "said"), [("kill", "was lost"), ("suspend", "stopped answering")])
 def test_a_remote_that_dies_or_stalls_in_an_answer_gets_the_blame(engine, tiny_settings, fault, said):
-    with sharing() as (address, server):
+    with lenders(1) as (address,), ExitStack() as stack:
+        server = serving_process(address)
+        if fault == "suspend":
+            stack.callback(server.kill)  # while suspended it cannot notice that its parent has gone
         engine.call(Load(replace(tiny_settings, remotes=(address,))))
         engine.call(Call(engine_jobs.shorten_deadlines))
         rounds = []
@@ -168,9 +134,8 @@ def test_a_remote_that_dies_or_stalls_in_an_answer_gets_the_blame(engine, tiny_s
     assert engine.loaded is None and engine.pid is None
 
 
-def test_share_refuses_a_port_in_use(capsys):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert main(["share", "--port", str(taken.getsockname()[1])]) == 2
+def test_share_refuses_a_port_in_use(capsys, remotes):
+    assert main(["share", "--port", remotes[0].split(":")[1]]) == 2
     assert "Cannot listen on 127.0.0.1" in capsys.readouterr().err
 
 

@@ -1,11 +1,13 @@
 """Remote devices on loopback, for trying placement where there is no card."""
 
+import os
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from outrider.runtime.devices import has_rpc
@@ -24,6 +26,9 @@ def lenders(count):
     addresses = [free_address() for _ in range(count)]
     command = [sys.executable, "-m", "outrider", "share", "--threads", "1", "--port"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet["env"] = os.environ | {
+        "CUDA_VISIBLE_DEVICES": ""
+    }  # where there is a card, lend the processor still
     processes = [subprocess.Popen([*command, address.split(":")[1]], **quiet) for address in addresses]
     try:
         for address, process in zip(addresses, processes, strict=True):
@@ -33,6 +38,13 @@ def lenders(count):
         for process in processes:
             process.kill()
             process.wait()
+
+
+def serving_process(address):
+    """The process of ours that listens there, which is the engine of an `outrider share`."""
+    port = int(address.split(":")[1])
+    family = psutil.Process().children(recursive=True)
+    return next(each for each in family if any(link.laddr.port == port for link in each.net_connections()))
 
 
 def _wait_for(address, process):

@@ -19,14 +19,14 @@ ARCHITECTURES = ("llama", "gemma3", "mamba", "lfm2", "qwen35")
 LAYERS, HEADS = 2, 2
 
 
-def write_tiny(path, architecture="llama", *, seed=0, noise=0.0, width=64, extra_words=(), **vocabulary):
+def write_tiny(path, architecture="llama", *, seed=0, noise=0.0, width=64, extra_words=(), **options):
     """Random F32 weights. It writes syllables and never ends its answer.
 
     The same seed with a little `noise` (0.05 to 0.2) is a draft that is often right and often wrong.
-    `vocabulary` takes template, add_bos and added (user-defined tokens).
+    `options` are template, add_bos, added (user-defined tokens) and shard_tensors (to split the file).
     """
     weights, perturbation = np.random.default_rng(seed), np.random.default_rng(seed + 1)
-    writer, size = _begin(path, architecture, width, extra_words, **vocabulary)
+    writer, size = _begin(path, architecture, width, extra_words, **options)
     for name, shape in _tensor_shapes(architecture, width, VOCABULARY_SIZE).items():
         values = weights.normal(size=shape) + noise * perturbation.normal(size=shape)
         if "norm" in name or name.endswith("ssm_d"):
@@ -44,7 +44,7 @@ def write_tiny(path, architecture="llama", *, seed=0, noise=0.0, width=64, extra
     return _finish(writer, path)
 
 
-def write_scripted(path, pieces, *, repeat=False, extra_words=(), **vocabulary):
+def write_scripted(path, pieces, *, repeat=False, extra_words=(), **options):
     """A model that answers anything with `pieces`, a token each: strings, or ints for single bytes.
 
     Each token only looks at the one before, so no piece may occur twice. With `repeat` it never ends.
@@ -55,7 +55,7 @@ def write_scripted(path, pieces, *, repeat=False, extra_words=(), **vocabulary):
     words += [text for text in texts if isinstance(text, str) and text not in words]
     ids = [FIRST_WORD + words.index(text) if isinstance(text, str) else FIRST_BYTE + text for text in texts]
     width = 64 * (len(ids) // 64 + 1)
-    writer, size = _begin(path, "llama", width, words[len(WORDS) :], **vocabulary)
+    writer, size = _begin(path, "llama", width, words[len(WORDS) :], **options)
     shapes = _tensor_shapes("llama", width, size)
     tensors = {name: np.full(shape, float("norm" in name), np.float32) for name, shape in shapes.items()}
     places = np.zeros(size, int)
@@ -67,9 +67,9 @@ def write_scripted(path, pieces, *, repeat=False, extra_words=(), **vocabulary):
     return _finish(writer, path)
 
 
-def _begin(path, architecture, width, extra_words, template=CHATML, add_bos=False, added=()):
+def _begin(path, architecture, width, extra_words, template=CHATML, add_bos=False, added=(), shard_tensors=0):
     path.parent.mkdir(parents=True, exist_ok=True)
-    writer = gguf.GGUFWriter(path, architecture)
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=shard_tensors)
     writer.add_name(path.stem)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_context_length(8192)

@@ -62,10 +62,10 @@ def top_ids(logits: Logits, count: int) -> Ids:
     whole = columns * _BLOCKS
     maxima = np.maximum.reduce(logits[:whole].reshape(_BLOCKS, columns))
     best = maxima.argpartition(-count)[-count:]
-    ids: Ids = np.concatenate([(_BLOCK_NUMBERS * columns + best).ravel(), np.arange(whole, len(logits))])
+    ids = np.concatenate([(_BLOCK_NUMBERS * columns + best).ravel(), np.arange(whole, len(logits))])
     ids = ids[logits[ids] >= maxima[best[0]]]
-    ids = ids[(-logits[ids]).argsort()]
-    return ids[:count]
+    ordered: Ids = ids[(-logits[ids]).argsort()[:count]]
+    return ordered
 
 
 class Sampler:
