@@ -78,6 +78,11 @@ def test_stopped_and_one_token_answers_give_no_figure():
     assert judge_race(race([answer(0)], [answer(0)])).headline == "Too short to time"
 
 
+def test_a_partial_races_speeds_agree_with_its_gain():
+    stopped = race([good(), good(0.01)], [answer(), answer(stop="stopped")], partial=True)
+    assert stopped.speed("on") / stopped.speed("off") == pytest.approx(stopped.gain().value)
+
+
 def test_the_third_lane_says_what_the_draft_adds_and_for_what():
     copies = answer(guesses=1, kept=1, origin=Origin.COPY)
     text = draft_worth(race([good()] * 2, copy=[copies] * 2))

@@ -82,9 +82,13 @@ class Race:
     partial: bool = False
 
     def answers(self, lane: Lane) -> dict[int, Answer]:
-        """The runs that came to their end, by repeat."""
+        """The runs that count, by repeat. One whose partner was stopped counts only if no pair finished."""
+        finished = {(run.lane, run.repeat): run.answer for run in self.runs if run.answer.stop != "stopped"}
+        paired = {repeat for each, repeat in finished if each == "on" and ("off", repeat) in finished}
         return {
-            run.repeat: run.answer for run in self.runs if run.lane == lane and run.answer.stop != "stopped"
+            repeat: answer
+            for (each, repeat), answer in finished.items()
+            if each == lane and (repeat in paired or not paired)
         }
 
     def speed(self, lane: Lane) -> float | None:

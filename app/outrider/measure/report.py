@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from outrider.measure.figures import sums_of
-from outrider.measure.records import Lane, Race, Result, Survey, Trial, Tuning
+from outrider.measure.records import Draft, Lane, Race, Result, Survey, Trial, Tuning
 from outrider.measure.sameness import sameness
 from outrider.measure.verdict import draft_worth, judge_race
 from outrider.measure.wording import (
@@ -51,6 +51,13 @@ def listed_trials(tuning: Tuning) -> list[Trial]:
         if trial.measured or seen[trial.draft] <= _PREDICTED_ROWS:
             listed.append(trial)
     return listed
+
+
+def charted_drafts(tuning: Tuning, leading: int) -> list[Draft]:
+    """The leading drafts first, in the order they were scored, so that colours stay as ranks move."""
+    best = list(dict.fromkeys(each.draft for each in tuning.ranked if each.draft))[:leading]
+    scored = dict.fromkeys(each.draft for each in tuning.trials if each.draft)
+    return sorted(scored, key=lambda draft: draft not in best)
 
 
 def survey_label(survey: Survey, race: Race) -> str:

@@ -35,7 +35,7 @@ def time_every_width(session: "Session") -> None:
 def check_room(session: "Session", draft: ModelSettings) -> None:
     """Raises InputError unless the draft fits beside the main model as that is loaded."""
     settings = replace(session.models.settings, draft=draft)
-    plan = plan_to_load(ask(settings, [each.device for each in session._backends]))
+    plan = plan_to_load(ask(settings, [each.device for each in session.backends(settings.remotes)]))
     if plan.spare < 0:
         raise InputError(
             f"It does not fit beside the main model at a context of {plan.context:,} tokens: "

@@ -50,7 +50,7 @@ def command_in_engine(
 ) -> Command:
     """For `Call`: only the engine knows llama.cpp's device names. Loads nothing."""
     loaded = session.loaded
-    backends = session._backends if loaded else session._find_backends(settings.remotes)
+    backends = session.backends(settings.remotes)
     if settings.context is None or not loaded or loaded.settings != settings:
         settings = prepare_load(settings, [each.device for each in backends])
     note = ""

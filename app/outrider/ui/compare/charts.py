@@ -11,14 +11,14 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from outrider.engine.events import Round
 from outrider.measure.figures import kept_by_position, sums_of, tokens_against_time
 from outrider.measure.records import Lane, Race, Survey, Tuning
-from outrider.measure.report import survey_label
+from outrider.measure.report import charted_drafts, survey_label
 from outrider.measure.verdict import judge_race
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen
 from outrider.ui.compare.lane_pane import LANE_SERIES
 from outrider.ui.widgets import STRETCH, Label, Legend, column, row
 
-# For the drafts of a tuning, best first. Lines beyond these share the last.
+# For the drafts of a tuning. Lines beyond these share the last.
 DRAFT_SERIES = ("draft", "rejected", "text", "other")
 
 
@@ -66,7 +66,7 @@ class _Drawn(Chart):
         """Sets an axis's range, with a few round ticks."""
         (self.setXRange if side == "bottom" else self.setYRange)(low, high, padding=0)
         scale = 10 ** np.floor(np.log10(high / 4))
-        step = next(each * scale for each in (1, 2, 5, 10) if high / (each * scale) <= 5)
+        step = next(each * scale for each in (1, 2, 5, 10) if high / (each * scale) <= 6)
         self.getAxis(side).setTicks([[(tick, f"{tick:g}") for tick in np.arange(0, high, step)]])
 
     def _rows(self, names: Sequence[str]) -> None:
@@ -146,7 +146,7 @@ class GainChart(_Drawn):
                     "copy" if lane == "copy" else clear, x=[x], height=[gain.value], width=width * 0.92
                 )
                 low, high = gain.low or gain.value, gain.high or gain.value
-                self.addItem(pg.PlotCurveItem([x, x], [low, high], pen=pen(theme.colors().text, 1.5)))
+                self.addItem(pg.PlotCurveItem([x, x], [low, high], pen=pen(theme.colors().text)))
                 if count * len(lanes) <= 16:
                     self._text(f"{gain.value:.2f}×", x, gain.value, (0.5 if gain.low is None else 0, 1))
                 top = max(top, min(high, 1.2 * gain.value))  # a very wide range runs off the chart
@@ -163,10 +163,10 @@ class LengthChart(_Drawn):
 
     def draw(self, tuning: Tuning | None) -> None:
         ranked, colors = tuning.ranked if tuning else [], theme.colors()
-        fixed = [each.speculation for each in ranked if isinstance(each.speculation, int)]
-        longest = max([12, *(length + 2 for length in fixed[:5])])
+        notable = [each.speculation for place, each in enumerate(ranked) if each.measured or place < 5]
+        longest = max([12, *(length + 1 for length in notable if isinstance(length, int))])
         auto_at = -longest / 14  # left of the lengths, with room for its name
-        for number, draft in enumerate(dict.fromkeys(each.draft for each in ranked if each.draft)):
+        for number, draft in enumerate(charted_drafts(tuning, len(DRAFT_SERIES) - 1) if tuning else ()):
             color = getattr(colors, DRAFT_SERIES[min(number, len(DRAFT_SERIES) - 1)])
             trials = [each for each in ranked if each.draft == draft]
             line = sorted((each.speculation, each.predicted) for each in trials if each.predicted)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTableWidgetItem, QWidget
 
-from outrider.measure.records import Result, Trial, Tuning
-from outrider.measure.report import listed_trials
+from outrider.measure.records import Draft, Result, Trial, Tuning
+from outrider.measure.report import charted_drafts, listed_trials
 from outrider.measure.runner import Runner
 from outrider.measure.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, find_drafts, run_tune
 from outrider.measure.wording import memory_text, trial_name
@@ -73,14 +73,13 @@ class TuneTab(TableTab):
         if tuning and tuning.pick:
             self.table.selectRow(self._listed.index(tuning.pick))
         self.offer_selected()
-        self._show_legend()
+        self._show_legend(charted_drafts(tuning, len(DRAFT_SERIES) - 1) if tuning else [])
 
-    def _show_legend(self) -> None:
+    def _show_legend(self, drafts: list[Draft]) -> None:
         while item := self._legend.takeAt(0):
             if widget := item.widget():
                 widget.hide()
                 widget.deleteLater()
-        drafts = list(dict.fromkeys(each.draft for each in self._listed if each.draft))
         names = [f"{draft.name} · {memory_text(draft.extra_mib)}" for draft in drafts]
         if len(names) > len(DRAFT_SERIES):
             names[len(DRAFT_SERIES) - 1] = "the other drafts"
