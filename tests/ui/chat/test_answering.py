@@ -12,11 +12,10 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from outrider.chat.message import Message
-from outrider.engine.requests import DescribeBuild
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.ui import theme
-from tests.engine.test_remote import sharing
 from tests.support.chats import stored_chats
+from tests.support.lenders import lenders, serving_process
 from tests.support.tiny import CHATML, write_scripted
 from tests.support.window import wait_until
 
@@ -150,10 +149,9 @@ def test_stop_continue_and_a_killed_engine(open_user, scripted):
     assert not user.workspace.loading
 
 
-def test_a_remote_that_goes_away_gets_the_blame(open_user, scripted, engine):
-    if not engine.call(DescribeBuild()).has_rpc:
-        pytest.skip("this build of llama.cpp has no RPC")
-    with sharing() as (address, server):
+def test_a_remote_that_goes_away_gets_the_blame(open_user, scripted):
+    with lenders(1) as (address,):
+        server = serving_process(address)
         user = open_user(replace(scripted([" on"], repeat=True, context=65536), remotes=(address,)))
         user.send("Go")
         user.wait_for_text(9)

@@ -92,6 +92,7 @@ class DocumentWriter:
         style.setBorderCollapse(True)
         style.setCellPadding(theme.XS + 2)
         style.setTopMargin(theme.S)
+        style.setBottomMargin(theme.M)
         style.setLeftMargin(line.indent * INDENT)
         cell_style = QTextTableCellFormat()
         cell_style.setBorder(1)

@@ -27,7 +27,7 @@ from outrider.ui.widgets import Legend, Notice, ProgressRow, column
 from outrider.ui.workspace import Workspace
 
 # Seconds between repaints of the text and of the charts. On a processor, painting takes the model's cores.
-_PACE_ON_CPU = (0.2, 0.75)
+_PACE_ON_CPU = (0.25, 1.0)
 _PACE_ON_GPU = (0.04, 0.25)
 _NO_TEMPLATE = (
     "This model has no chat template, so ChatML stands in. If its answers look wrong, pick another."

@@ -214,6 +214,8 @@ class AnswerView(TurnView):
         self.resume_button.setVisible(state.last and state.idle and unfinished)
         for button in (self.compare_button, self.regenerate_button):
             button.setEnabled(state.idle)
+            button.setVisible(not state.live)
+        self.copy_button.setVisible(bool(self.turn.text) and not state.live)
         set_tooltip(self.figures, figures.details(record) if record else "")
         set_role(self.figures, "small-selected" if state.selected else "small")
         self.refresh()

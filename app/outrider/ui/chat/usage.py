@@ -12,7 +12,7 @@ from outrider.ui.widgets import ElidedLabel, Label, column, row
 if TYPE_CHECKING:
     from outrider.hardware.monitor import Sample
 
-_SAMPLE_SECONDS = 1.5
+_SAMPLE_SECONDS = 2
 
 
 def readings(sample: "Sample") -> list[tuple[str, str, float]]:
