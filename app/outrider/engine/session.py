@@ -21,7 +21,7 @@ from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, check
 
 # llama.cpp's RPC has no time-outs of its own.
 CONNECT_SECONDS = 10.0
-_LOAD_SILENCE_SECONDS = 180.0
+_LONG_SILENCE_SECONDS = 180.0
 _LEAST_SILENCE_SECONDS, _STALL_FACTOR = 10.0, 10
 
 
@@ -79,6 +79,8 @@ class Session:
             case Generate():
                 return self.generate(request)
             case Call(function, arguments):
+                remotes = self._models.settings.remotes if self._models else ()
+                self._expect_news_within(_LONG_SILENCE_SECONDS, remotes)
                 return function(self, *arguments)
         raise TypeError(f"unknown request {request!r}")
 
@@ -106,7 +108,7 @@ class Session:
     def _load(self, asked: LoadSettings) -> None:
         self._backends = self._find_backends(asked.remotes)
         settings = prepare_load(asked, [backend.device for backend in self._backends])
-        self._expect_news_within(_LOAD_SILENCE_SECONDS, settings.remotes)
+        self._expect_news_within(_LONG_SILENCE_SECONDS, settings.remotes)
         main = Resident("main", settings.main, settings, self._backends, self._stop_flag, self.emit)
         draft = self._load_draft(settings)
         vocabulary = Vocabulary(main.model.handle)
@@ -116,7 +118,7 @@ class Session:
 
     def _swap_draft(self, draft: ModelSettings | None) -> None:
         models = self.models
-        self._expect_news_within(_LOAD_SILENCE_SECONDS, models.settings.remotes)
+        self._expect_news_within(_LONG_SILENCE_SECONDS, models.settings.remotes)
         if models.draft:
             models.draft.model.close()
         models.draft, models.settings, self._odds = None, replace(models.settings, draft=None), Odds()
