@@ -101,8 +101,8 @@ class Sampling:
         _require(0 <= self.top_p <= 1, f"Top-p must be from 0 to 1, not {self.top_p}.")
         _require(0 <= self.min_p <= 1, f"Min-p must be from 0 to 1, not {self.min_p}.")
         _require(
-            0 < self.repeat_penalty < math.inf,
-            f"The repetition penalty must be above 0 (1 is none), not {self.repeat_penalty}.",
+            0.01 <= self.repeat_penalty <= 100,
+            f"The repetition penalty must be from 0.01 to 100 (1 is none), not {self.repeat_penalty}.",
         )
         _require(
             self.seed is None or 0 <= self.seed <= MAX_SEED,

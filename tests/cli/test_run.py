@@ -21,7 +21,7 @@ def run(capsys):
 
 
 def test_json_has_the_promised_keys_and_llama_servers_spellings_work(run, tiny_main, tiny_draft):
-    words = "-m", tiny_main, "-md", tiny_draft, "-c", 256, "-ngl", 99, "-ngld", 0, "--draft-max", 4
+    words = "-m", tiny_main, "-md", tiny_draft, "-c", 256, "-ngl", "all", "-ngld", 0, "--draft-max", 4
     status, out, _ = run(*words, "--max-tokens", 60, "--seed", 3, "--json", "hi")
     answer = json.loads(out)
     assert status == 0
@@ -70,6 +70,8 @@ def test_the_real_model_answers_the_same_with_its_quantised_self_as_draft(run, s
         (["--temperature", "-1"], "Temperature"),
         (["--temperature", "nan"], "Temperature"),
         (["--top-p", "1.5"], "Top-p"),
+        (["--repeat-penalty", "1e-300"], "penalty"),
+        (["-ngl", "most"], "all or auto"),
         (["--seed", "-5"], "seed"),
         (["--max-tokens", "0"], "--max-tokens"),
         (["--ctx", "0"], "context"),

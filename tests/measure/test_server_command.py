@@ -29,7 +29,7 @@ def test_context_cache_and_placement_carry_over():
     assert line == (
         "llama-server --model big.gguf --ctx-size 8192 --parallel 1 --threads 6 --cache-type-k q8_0 "
         "--cache-type-v q8_0 --rpc far:5 --gpu-layers 40 --device RPC0,CUDA1 --cpu-moe --tensor-split 1,3 "
-        "--spec-type draft-simple --spec-draft-model small.gguf --spec-draft-n-max 5 --spec-draft-type-k f16 "
+        "--spec-type draft-simple --spec-draft-n-max 5 --spec-draft-model small.gguf --spec-draft-type-k f16 "
         "--spec-draft-type-v f16 --spec-draft-ngl all --spec-draft-device CUDA1 "
         "--temp 0.2 --top-k 40 --top-p 0.95 --min-p 0.05"
     )

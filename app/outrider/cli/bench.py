@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,10 +15,11 @@ from outrider import __version__
 from outrider.cli import options
 from outrider.cli.progress import ProgressLine
 from outrider.engine.client import Engine
-from outrider.engine.requests import Load
+from outrider.engine.requests import Call, Load
 from outrider.errors import InputError
 from outrider.measure import bench_table, llama_server
 from outrider.measure.bench import ANSWER_TOKENS, Bench, Contender, EngineContender, Run
+from outrider.measure.server_command import device_names
 from outrider.measure.workloads import built_in_workloads, read_workloads
 from outrider.models.location import clean_path
 from outrider.settings import Speculation, check_speculation
@@ -57,10 +59,15 @@ def execute(arguments: Namespace) -> None:
         loaded = engine.call(Load(settings), progress.on_event)
         contenders: list[Contender] = [EngineContender(engine, mode) for mode in modes]
         if program:
+            # So that the servers are stopped on that signal too.
+            stack.callback(
+                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+            )
+            devices = engine.call(Call(device_names))
             for name in llama_server.SETTINGS if settings.draft else [llama_server.PLAIN]:
                 progress.show(f"Starting {name}", 0.0)
                 contenders.append(
-                    stack.enter_context(llama_server.running_server(program, name, loaded.settings))
+                    stack.enter_context(llama_server.running_server(program, name, loaded.settings, devices))
                 )
         bench = Bench(contenders, sampling, arguments.repeats, progress.show, datetime.now())
         bench.warm_up()

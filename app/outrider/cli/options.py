@@ -18,8 +18,14 @@ def add_model_options(parser: ArgumentParser) -> None:
     add("--starter", action="store_true", help="the starter pair, fetched if missing")
     add("--ctx", "-c", type=int, metavar="N", help="context in tokens (default: the largest that fits)")
     add("--kv-type", choices=KV_TYPES, default="f16", help="the main model's cache type (default: f16)")
-    add("--gpu-layers", "-ngl", type=int, metavar="N", help="main model's layers on the GPU (default: all)")
-    add("--draft-gpu-layers", "-ngld", type=int, metavar="N", help="the same for the draft")
+    add(
+        "--gpu-layers",
+        "-ngl",
+        type=_layers,
+        metavar="N",
+        help="main model's layers on the GPU (default: all)",
+    )
+    add("--draft-gpu-layers", "-ngld", type=_layers, metavar="N", help="the same for the draft")
     add("--threads", type=int, metavar="N", help="CPU threads (default: the usable physical cores)")
     add("--remote", action="append", default=[], metavar="HOST:PORT", help="use a machine that runs 'share'")
 
@@ -95,7 +101,7 @@ def prompt(arguments: Namespace) -> Prompt:
     """From `arguments.prompt`, where "-" is standard input, and `--system`."""
     text = arguments.prompt
     if text == "-":
-        text = decode_text(sys.stdin.buffer.read(), "Standard input")
+        text = decode_text(sys.stdin.buffer.read() if sys.stdin else b"", "Standard input")
     if not text.strip():
         raise InputError("The prompt is empty.")
     system = (Message("system", arguments.system),) if arguments.system else ()
@@ -106,6 +112,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"must be a whole number from 1 up, not '{text}'")
     return int(text)
+
+
+def _layers(text: str) -> int | None:
+    try:
+        return {"all": -1, "auto": None}[text] if text.isalpha() else int(text)
+    except (KeyError, ValueError):
+        raise ArgumentTypeError(f"must be a number of layers, all or auto, not '{text}'") from None
 
 
 def speculation_mode(text: str) -> str | int:

@@ -92,13 +92,13 @@ class Session:
         residents = [models.main, models.draft] if models.draft else [models.main]
         emit = self._watched(residents) if models.settings.remotes else self.emit
         if request.isolated:
+            self._odds = Odds()
             for resident in residents:
                 resident.model.rewind(0)
         began = answering.clock()
         prompt = models.prompts.build(request.prompt)
-        odds = Odds() if request.isolated else self._odds
         answer = answering.answer(
-            request, prompt, began, models.main, models.draft, models.vocabulary, odds, emit
+            request, prompt, began, models.main, models.draft, models.vocabulary, self._odds, emit
         )
         if request.speculation != "off":
             for resident in residents:

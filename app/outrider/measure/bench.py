@@ -10,6 +10,7 @@ from outrider import paths
 from outrider.chat.message import Message, Prompt
 from outrider.engine.client import Engine
 from outrider.engine.requests import Generate
+from outrider.errors import InputError
 from outrider.measure.workloads import Workload
 from outrider.settings import Sampling, Speculation
 
@@ -49,7 +50,10 @@ class EngineContender:
     def answer(self, prompt: Prompt, sampling: Sampling, max_tokens: int, fresh: bool) -> Timing:
         answer = self.engine.call(Generate(prompt, sampling, self.speculation, max_tokens, isolated=fresh))
         times = [each.elapsed for each in answer.rounds]
-        return Timing(answer.text, len(answer.tokens), times[0], answer.total_seconds, longest_gap(times))
+        tokens = len(answer.tokens) + (
+            answer.stop == "end"
+        )  # the end marker takes a pass, and the server counts it
+        return Timing(answer.text, tokens, times[0], answer.total_seconds, longest_gap(times))
 
 
 def longest_gap(times: Sequence[float]) -> float:
@@ -86,6 +90,10 @@ class Bench:
                 for contender in self._in_turn(repeat + index):
                     self.report("Measuring", len(runs) / total)
                     timing = contender.answer(prompt, sampling, max_tokens, True)
+                    if timing.tokens < 2:
+                        raise InputError(
+                            f"The answer to '{workload.name}' is too short to time (under two tokens)."
+                        )
                     runs.append(Run(workload.name, contender.name, repeat, timing))
         return runs
 

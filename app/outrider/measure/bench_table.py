@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean
 
-from outrider.errors import InputError
 from outrider.measure.bench import Run, Timing
 from outrider.measure.ratios import Ratio, paired_ratio
 
@@ -25,10 +24,6 @@ class Row:
 
 def rows(runs: Sequence[Run], against: str) -> list[Row]:
     """Each contender against one of them: for each workload, then over all."""
-    if short := next((run for run in runs if run.timing.tokens < 2), None):
-        raise InputError(
-            f"The answer to '{short.workload}' is too short to time. Use a prompt with a longer one."
-        )
     workloads = list(dict.fromkeys(run.workload for run in runs))
     contenders = dict.fromkeys(run.contender for run in runs)
     return [

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from pathlib import Path
 from outrider.chat.message import Prompt
 from outrider.errors import InputError, OutriderError
 from outrider.measure.bench import Timing, longest_gap
-from outrider.measure.server_command import server_words
+from outrider.measure.server_command import draft_words, server_words
 from outrider.settings import LoadSettings, Sampling
 
 PLAIN = "server off"
@@ -73,10 +73,12 @@ class ServerContender:
 
 
 @contextmanager
-def running_server(program: Path, name: str, settings: LoadSettings) -> Iterator[ServerContender]:
+def running_server(
+    program: Path, name: str, settings: LoadSettings, devices: Mapping[str, str]
+) -> Iterator[ServerContender]:
     with socket.create_server((_HOST, 0)) as listener:
         port = listener.getsockname()[1]
-    command = [str(program), *_arguments(name, settings), "--host", _HOST, "--port", str(port)]
+    command = [str(program), *_arguments(name, settings, devices), "--host", _HOST, "--port", str(port)]
     with tempfile.TemporaryFile() as log:
         try:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -96,13 +98,11 @@ def running_server(program: Path, name: str, settings: LoadSettings) -> Iterator
             process.wait()
 
 
-def _arguments(name: str, settings: LoadSettings) -> Sequence[str]:
-    words = server_words(settings, "off", None, {})[1:]
+def _arguments(name: str, settings: LoadSettings, devices: Mapping[str, str]) -> Sequence[str]:
     # With its prompt store on, text from one repeat could come back in the next.
-    words += ["--cache-ram", "0"]
-    if SETTINGS[name] and (draft := settings.draft):
-        layers = "0" if draft.gpu_layers == 0 else "all"
-        words += ["--spec-draft-model", str(draft.path), "--spec-draft-ngl", layers, *SETTINGS[name].split()]
+    words = [*server_words(settings, "off", None, devices)[1:], "--cache-ram", "0"]
+    if SETTINGS[name] and settings.draft:
+        words += draft_words(settings.draft, devices) + SETTINGS[name].split()
     return words
 
 

@@ -99,10 +99,8 @@ def server_words(
     if len(main.split) > 1:
         words += ["--tensor-split", ",".join(f"{share:g}" for share in main.split)]
     if draft and isinstance(speculation, int):
-        words += ["--spec-type", "draft-simple", "--spec-draft-model", str(draft.path)]
-        words += ["--spec-draft-n-max", str(speculation)]
-        words += ["--spec-draft-type-k", draft.kv_type, "--spec-draft-type-v", draft.kv_type]
-        words += _placement(draft, names, "--spec-draft-ngl", "--spec-draft-device", "--spec-draft-cpu-moe")
+        words += ["--spec-type", "draft-simple", "--spec-draft-n-max", str(speculation)]
+        words += draft_words(draft, names)
     elif speculation != "off":
         words += ["--spec-type", "ngram-simple"]  # its nearest to copy guesses
     if sampling:
@@ -111,6 +109,17 @@ def server_words(
         if sampling.repeat_penalty != 1:
             words += ["--repeat-penalty", f"{sampling.repeat_penalty:g}"]
     return words
+
+
+def draft_words(draft: ModelSettings, names: Mapping[str, str]) -> list[str]:
+    words = ["--spec-draft-model", str(draft.path)]
+    words += ["--spec-draft-type-k", draft.kv_type, "--spec-draft-type-v", draft.kv_type]
+    return words + _placement(draft, names, "--spec-draft-ngl", "--spec-draft-device", "--spec-draft-cpu-moe")
+
+
+def device_names(session: "Session", remotes: Sequence[str] = ()) -> dict[str, str]:
+    """For `Call`: llama.cpp's name for each device id."""
+    return {each.device.id: each.name for each in session.backends(remotes)}
 
 
 def _placement(

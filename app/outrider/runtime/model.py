@@ -15,13 +15,13 @@ from outrider.runtime.devices import Backend
 from outrider.runtime.library import captured_log, llama
 from outrider.runtime.load_log import placements
 from outrider.runtime.loading import chosen_backends, load_weights, open_context
-from outrider.settings import MAX_CHECK_ROWS, ModelSettings
+from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, ModelSettings
 
 # A two-byte C string that is empty until the user presses Stop.
 StopFlag = ctypes.Array[ctypes.c_char]
 
-# Fixed, not timed, so that a prompt rounds the same way every time it is read.
-_CPU_CHUNK = 256
+# Small enough for progress to move. Fixed, not timed, so that a prompt always rounds the same way.
+_CPU_CHUNK = 128
 # The next turn's template may rewrite the last few tokens of this prompt.
 _LASTING_CHECKPOINT_MARGIN = 8
 _ABORTED, _NO_MEMORY = 2, -2
@@ -95,6 +95,8 @@ class LlamaModel:
         self, tokens: Sequence[int], on_progress: Callable[[float], None] | None = None, prompt: bool = False
     ) -> Logits:
         starts = list(range(0, len(tokens), self.chunk_size))
+        if len(starts) > 1 and len(tokens) - starts[-2] <= BATCH_TOKENS:
+            starts.pop()  # a short last pass would read all the weights for a few tokens
         lasting = len(tokens) - _LASTING_CHECKPOINT_MARGIN if prompt else 0
         if lasting > 0 and isinstance(self._cache, RecurrentCache):
             starts = [*(start for start in starts if start < lasting), lasting]

@@ -15,6 +15,7 @@ from outrider.ui.chat.chat_list import ChatList
 from outrider.ui.chat.chats import Chats
 from outrider.ui.chat.page import ChatPage
 from outrider.ui.diagnostics import DiagnosticsDialog, MismatchBanner
+from outrider.ui.fit.advisor import Advisor
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
@@ -126,6 +127,7 @@ class MainWindow(QMainWindow):
         self.chat_list.told.connect(self.notice.show_message)
         self.chats.opened.connect(self.notice.hide)
         self.answering.accepted.connect(self.notice.hide)
+        self.answering.answered.connect(Advisor.of(workspace).learn)
         self.chats.trouble_changed.connect(self._show_store_trouble)
         workspace.page_requested.connect(self.show_page)
         workspace.compare_requested.connect(self._hand_to_compare)

@@ -49,6 +49,7 @@ class Answering(QObject):
     accepted = Signal(object)  # the Chat, now holding the new turns
     progress = Signal(object)  # Progress
     grew = Signal()
+    answered = Signal(object)  # the engine's Answer, also when it was stopped
     template_changed = Signal()
     failed = Signal(object)  # OutriderError
 
@@ -229,6 +230,7 @@ class Answering(QObject):
 
     def _on_done(self, attempt: _Attempt, answer: Answer) -> None:
         self._end(attempt, answer.stop)
+        self.answered.emit(answer)
 
     def _fail(self, attempt: _Attempt, error: OutriderError) -> None:
         if attempt is self._attempt:
