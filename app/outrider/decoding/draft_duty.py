@@ -14,7 +14,7 @@ _SLOW_DRAFT = 0.35  # of a main step
 _SAVING_MEMORY = 0.97  # per token
 _USUAL_ANSWER = 300  # tokens still to come, for all we know
 _SLICE_STEPS, _LONGEST_SLICE_SECONDS, _LEAST_SLICE_TOKENS = 8, 0.35, 32
-_PROBE_SHARE = 0.025  # of the time
+_PROBE_SHARE = 0.02  # of the time
 _PROBE_TOKENS = 8
 _FORGETTING = 0.003  # per token that the draft sits out
 
@@ -52,9 +52,9 @@ class DraftDuty:
                 )
             self._probe_credit = min(self._probe_credit + _PROBE_SHARE * prices.step, slice_seconds)
             if backlog > _PROBE_TOKENS and catching_up <= self._probe_credit:
-                self._probe_credit -= catching_up
                 for guess, token in self._probe(text):
                     self._odds.learn(self._odds.weigh(guess, None), token)
+                self._probe_credit -= drafter.round_seconds
             return Activity.TOO_FEW_KEPT
 
         gain = gain_of(self._odds.prospect, copies) if copies else gain

@@ -34,14 +34,18 @@ class Drafter:
         self._passes: list[tuple[int, int, float]] = []  # this round's: width, position, seconds
         self._rounds = 0
 
+    @property
+    def round_seconds(self) -> float:
+        return sum([seconds for _, _, seconds in self._passes])
+
     def end_round(self) -> float:
         """Return the time spent in the draft model, and learn from one of its passes, which is plenty."""
-        passes, self._passes = self._passes, []
+        spent, passes, self._passes = self.round_seconds, self._passes, []
         if passes:
             self._rounds += 1
             width, position, seconds = max(passes) if self._rounds % 2 else passes[-1]
             self._costs.observe(width, position, seconds / self._main_costs.load)
-        return sum([seconds for _, _, seconds in passes])
+        return spent
 
     def seconds(self, width: int, position: int) -> float:
         # The main model runs every round, so it knows how busy the machine is even while the draft rests.
