@@ -119,9 +119,27 @@ def test_a_turn_marker_inside_a_message_stays_text(model):
 
 def test_a_user_defined_marker_stays_text_too_but_not_the_models_own_thinking(model):
     tiny = model("<turn>" + PLAIN + "<think>", added=["<turn>", "<think>"])
-    built = tiny.build(chat("a <turn> b <think>", "<think>c", "d"))
+    built = tiny.build(chat("a <turn> b <think>", "<think>c"))
     assert (built.tokens.count(VOCABULARY_SIZE), built.tokens.count(VOCABULARY_SIZE + 1)) == (1, 2)
     assert built.opens_thinking
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "<think>why</think>\n\nreply",
+        "why</think>reply",
+        "[THINK]why[/THINK]reply",
+        "<|channel>thought\nwhy<channel|>reply",
+        "<|channel|>analysis<|message|>why<|end|><|start|>assistant<|channel|>final<|message|>reply",
+        "<|channel|>final<|message|>reply",
+    ],
+)
+def test_earlier_answers_go_back_without_their_reasoning(model, answer):
+    tiny = model(PLAIN + "{# </think> #}")
+    assert tiny.text(chat("one", answer, "two")) == "[user:one][assistant:reply][user:two]"
+    assert tiny.text(chat("one", answer)) == f"[user:one]{answer}"
+    assert not tiny.builder.can_switch_thinking
 
 
 def test_an_ordinary_message_has_the_tokens_of_the_whole_text(model):

@@ -6,11 +6,13 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby
 from typing import Protocol
 
 from outrider.chat.message import Message, Prompt
 from outrider.chat.template import BUILT_IN_TEMPLATES, FALLBACK_TEMPLATE, ChatTemplate
+from outrider.chat.thinking import TAGS, THINK_CLOSE, THINK_OPEN, split_thinking
 from outrider.errors import InputError, PromptTooLongError
 
 _ANSWER_ROOM = 1024  # tokens kept free for the answer, but at most a quarter of the context
@@ -49,11 +51,17 @@ class PromptBuilder:
         # Set inside a marker that a message contains, so that the template and tokenizer pass it by.
         self._guard = uuid.uuid4().hex
 
-    @property
+    @cached_property
     def can_switch_thinking(self) -> bool:
-        return bool(
-            re.search(r"enable_thinking|\bthinking is\b|if thinking\b", self._tokenizer.template or "")
-        )
+        if "think" not in (self._tokenizer.template or ""):
+            return False
+        hello, now = [Message("user", "Hello")], datetime.now()
+        try:
+            return self._template(None).render(hello, True, now) != self._template(None).render(
+                hello, False, now
+            )
+        except InputError:
+            return False  # said when the template is first needed
 
     def build(self, prompt: Prompt) -> BuiltPrompt:
         """Drops whole old turns when the conversation has outgrown the context."""
@@ -62,6 +70,7 @@ class PromptBuilder:
         now = prompt.now or datetime.now()
         system = [message for message in prompt.messages if message.role == "system"]
         turns = [message for message in prompt.messages if message.role != "system"]
+        turns[:-1] = map(self._without_thinking, turns[:-1])
 
         def without(dropped: int) -> BuiltPrompt:
             return self._encode([*system, *turns[dropped:]], prompt, now, dropped)
@@ -79,6 +88,15 @@ class PromptBuilder:
             )
         return built
 
+    def _without_thinking(self, message: Message) -> Message:
+        """Models expect earlier replies without their reasoning, and not every template removes it."""
+        if message.role != "assistant":
+            return message
+        text = message.content
+        opened_by_template = THINK_CLOSE in text and THINK_CLOSE in (self._tokenizer.template or "")
+        reply = text[split_thinking(text, opened_by_template).reply]
+        return message if reply == text else Message(message.role, reply.lstrip())
+
     def _cuts(self, turns: Sequence[Message]) -> list[int]:
         """Where the conversation may start. Every new start means reading it all again, so they are
         a good stretch apart, and stay where they are as it grows."""
@@ -92,8 +110,10 @@ class PromptBuilder:
         return [*cuts, starts[-1]]
 
     def _encode(self, messages: list[Message], prompt: Prompt, now: datetime, dropped: int) -> BuiltPrompt:
-        guarded = [self._guarded(message) for message in messages]
-        begun = guarded.pop().content if guarded[-1].role == "assistant" else ""
+        begun = ""
+        if messages[-1].role == "assistant":  # it goes on from its own tokens, thinking tags included
+            begun = self._guarded(messages.pop().content, spared=" ".join([*TAGS, *TAGS.values()]))
+        guarded = [Message(message.role, self._guarded(message.content)) for message in messages]
         text = self._template(prompt.template).render(guarded, prompt.thinking, now)
         tokens = self._tokenize(text + begun)
         if not tokens:
@@ -101,16 +121,14 @@ class PromptBuilder:
         bos = self._tokenizer.wanted_bos
         if bos is not None and tokens[0] != bos:
             tokens.insert(0, bos)
-        return BuiltPrompt(tokens, dropped, text.rstrip().endswith("<think>"))
+        return BuiltPrompt(tokens, dropped, text.rstrip().endswith(THINK_OPEN))
 
-    def _guarded(self, message: Message) -> Message:
+    def _guarded(self, text: str, spared: str = "") -> str:
         def guard(found: re.Match[str]) -> str:
             marker = found[0]
-            if message.role == "assistant" and "think" in marker.lower():
-                return marker  # the model's own, and templates look for it
-            return marker[0] + self._guard + marker[1:]
+            return marker if marker in spared else marker[0] + self._guard + marker[1:]
 
-        return Message(message.role, self._marker.sub(guard, message.content))
+        return self._marker.sub(guard, text)
 
     def _tokenize(self, text: str) -> list[int]:
         tokens: list[int] = []

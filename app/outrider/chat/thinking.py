@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-_OPEN, _CLOSE = "<think>", "</think>"
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+_FINAL_CHANNEL = "<|channel|>final<|message|>"
+# What opens the thinking, and what lies between it and the reply.
+TAGS = {
+    THINK_OPEN: THINK_CLOSE,
+    "[THINK]": "[/THINK]",  # Mistral
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|channel|>analysis<|message|>": f"<|end|><|start|>assistant{_FINAL_CHANNEL}",  # gpt-oss
+    _FINAL_CHANNEL: "",  # gpt-oss, when it has not thought
+}
 
 
 class Parts(NamedTuple):
@@ -17,16 +26,16 @@ def split_thinking(text: str, opens_thinking: bool, finished: bool = True) -> Pa
     """Until the answer is `finished`, what may be the first half of a tag is held back."""
     nothing = slice(0, 0)
     lead = len(text) - len(text.lstrip())
-    if text.startswith(_OPEN, lead):
-        start = lead + len(_OPEN)
-    elif not finished and _OPEN.startswith(text[lead:]):
+    if opening := next((tag for tag in TAGS if text.startswith(tag, lead)), None):
+        start, closing = lead + len(opening), TAGS[opening]
+    elif not finished and any(tag.startswith(text[lead : lead + len(tag)]) for tag in TAGS):
         return Parts(nothing, nothing, opens_thinking)
     elif opens_thinking:
-        start = 0
+        start, closing = 0, THINK_CLOSE
     else:
         return Parts(nothing, slice(0, len(text)), False)
-    end = text.find(_CLOSE, start)
+    end = text.find(closing, start)
     if end >= 0:
-        return Parts(slice(start, end), slice(end + len(_CLOSE), len(text)), False)
-    held = 0 if finished else max(size for size in range(len(_CLOSE)) if text.endswith(_CLOSE[:size]))
+        return Parts(slice(start, end), slice(end + len(closing), len(text)), False)
+    held = 0 if finished else max(size for size in range(len(closing)) if text.endswith(closing[:size]))
     return Parts(slice(start, len(text) - held), nothing, True)
