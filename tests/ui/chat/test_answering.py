@@ -12,6 +12,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from outrider.chat.message import Message
+from outrider.fit.measured import Measured
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.ui import theme
 from tests.support.chats import stored_chats
@@ -83,8 +84,12 @@ def test_a_conversation_with_edits_refusals_and_a_full_context(open_user, script
 
     user.view(2).edit_button.click()
     QTest.keyClicks(user.view(2).editor, " try")
+    chat_id = user.window.chats.current.id
+    user.window.chat_list.new_chat()
+    user.window.chats.open(chat_id)
     QTest.keyClick(user.view(2).editor, Qt.Key.Key_Return)
     user.finish()
+    assert not user.page.transcript.turn_actions.open_edits
     assert [turn.text for turn in stored_chats()[0].turns[::2]] == ["first", "second try"]
 
     assert "not shown the first 4 messages" in user.ask("y" * 130).remarks.text()
@@ -227,3 +232,10 @@ def test_a_failed_load_leaves_the_message_in_the_box(open_user, tiny_settings, t
     user.ask("Hello")
     assert (user.box.text(), user.turns) == ("Hello", [])
     assert any("gone.gguf" in text for text in user.notices())
+
+
+def test_an_answers_speed_reaches_the_fit_estimate(open_user, scripted):
+    user = open_user(scripted([f" w{index}" for index in range(12)]))
+    user.workspace.set_speculation("off")
+    user.ask("hi")
+    assert Measured.read().alone(user.workspace.loaded.settings.main)

@@ -80,7 +80,7 @@ def test_a_real_answers_speed_replaces_the_estimate(open_window, tiny_settings):
     window = open_window()
     window.choose(tiny_settings)
     window.load()
-    assert window.page.speeds.rows[0][1].endswith("(estimate)")
+    wait_until(lambda: window.page.speeds.rows[0][1].endswith("(estimate)"), 60)
     request = Generate(Prompt((Message("user", "Hello"),)), speculation="off", max_tokens=16)
     window.workspace.submit(request, on_done=window.advisor.learn)
     wait_until(lambda: window.page.speeds.rows[0][1].endswith("(measured)"), 20)

@@ -189,6 +189,11 @@ class ChatPage(QSplitter):
         self._draw_figures()
 
     def _on_accepted(self, chat: Chat) -> None:
+        edits = self.transcript.turn_actions.open_edits
+        for question in chat.turns[-2:-1]:
+            for version in chat.versions(question):
+                if edits.get(version.id) == question.text:  # it has been sent
+                    del edits[version.id]
         if chat is self._chats.current:
             self._selected = self._answering.turn
             self._open()

@@ -39,6 +39,10 @@ class TurnActions(QObject):
     compare = Signal(object)
     show_version = Signal(object, object)
 
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.open_edits: dict[str, str] = {}  # by turn id, because views come and go
+
 
 @dataclass(frozen=True, slots=True)
 class TurnState:
@@ -109,19 +113,28 @@ class QuestionView(TurnView):
         self.setLayout(box)
         self.body.show_text(turn.text)
         self.body.setVisible(bool(turn.text))
+        if turn.id in actions.open_edits:
+            self._open_editor(actions.open_edits[turn.id])
 
     def begin_edit(self) -> None:
-        if self.editor is None:
-            self.editor = MessageBox("Edit your message")
-            self.editor.setPlainText(self.turn.text)
-            self.editor.submitted.connect(self._resend)
-            self.editor.escaped.connect(self._end_edit)
-            buttons = row(STRETCH, Button("Cancel", self._end_edit), Button("Send", self._resend, "primary"))
-            self._editing = QWidget()
-            self._editing.setLayout(column(self.editor, buttons))
-            self._inside.addWidget(self._editing)
-            self.body.hide()
-        self.editor.focus_at_end()
+        (self.editor or self._open_editor(self.turn.text)).focus_at_end()
+
+    def _open_editor(self, text: str) -> MessageBox:
+        self.editor = MessageBox("Edit your message")
+        self.editor.setPlainText(text)
+        self.editor.textChanged.connect(self._keep_edit)
+        self.editor.submitted.connect(self._resend)
+        self.editor.escaped.connect(self._end_edit)
+        buttons = row(STRETCH, Button("Cancel", self._end_edit), Button("Send", self._resend, "primary"))
+        self._editing = QWidget()
+        self._editing.setLayout(column(self.editor, buttons))
+        self._inside.addWidget(self._editing)
+        self.body.hide()
+        return self.editor
+
+    def _keep_edit(self) -> None:
+        if self.editor:
+            self._actions.open_edits[self.turn.id] = self.editor.text()
 
     def _show_state(self, state: TurnState) -> None:
         super()._show_state(state)
@@ -132,6 +145,7 @@ class QuestionView(TurnView):
             self._actions.edited.emit(self.turn, self.editor.text())
 
     def _end_edit(self) -> None:
+        self._actions.open_edits.pop(self.turn.id, None)
         if self._editing:
             self.edit_button.setFocus()
             self._editing.hide()
