@@ -11,10 +11,10 @@ from outrider.engine.client import Engine
 from outrider.engine.requests import DescribeBuild, Generate, Load
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
-from outrider.fit.units import MIB
 from outrider.hardware.nvml import read_cards
 from outrider.models.starter import ensure_starter
 from outrider.settings import LoadSettings, ModelSettings, Sampling
+from outrider.units import MIB
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(1800)]
 

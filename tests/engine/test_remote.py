@@ -14,8 +14,8 @@ from outrider.engine.requests import Call, DescribeBuild, Generate, Load
 from outrider.errors import RemoteError
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
-from outrider.fit.units import MIB
 from outrider.settings import LoadSettings, ModelSettings, Sampling
+from outrider.units import MIB
 from tests.support import engine_jobs
 from tests.support.lenders import free_address, lenders, serving_process
 from tests.support.tiny import write_tiny

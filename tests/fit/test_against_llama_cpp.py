@@ -11,13 +11,13 @@ from outrider.engine.requests import Call
 from outrider.fit.memory import Footprint, split_layers
 from outrider.fit.placement import make_plan
 from outrider.fit.prepare import ask
-from outrider.fit.units import MIB
 from outrider.hardware.device import HOST_ID
 from outrider.models.info import inspect_model
 from outrider.runtime import devices
 from outrider.runtime.library import llama
 from outrider.runtime.model import LlamaModel
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, LoadSettings, ModelSettings
+from outrider.units import MIB
 from tests.support import shapes, tiny
 from tests.support.lenders import lenders
 from tests.support.sparse import write_shards, write_sparse

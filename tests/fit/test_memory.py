@@ -8,8 +8,8 @@ from outrider.fit.figures import fully_offloaded
 from outrider.fit.memory import Footprint
 from outrider.fit.placement import make_plan
 from outrider.fit.report import make_report
-from outrider.fit.units import mib
 from outrider.settings import ModelSettings
+from outrider.units import mib
 from tests.support.budgets import cards, describe, question
 from tests.support.shapes import SMALL
 

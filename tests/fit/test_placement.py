@@ -9,9 +9,9 @@ from outrider.fit.fallback import card_room, changed, plan_to_load, with_main
 from outrider.fit.placement import make_plan
 from outrider.fit.plan import TIGHT_BELOW
 from outrider.fit.prepare import prepare_load
-from outrider.fit.units import GIB
 from outrider.hardware.device import Device
 from outrider.settings import LoadSettings, ModelSettings
+from outrider.units import GIB
 from tests.support.budgets import cards, describe, host, question, write_published
 from tests.support.shapes import SMALL
 from tests.support.sparse import made_up_tokens, write_shards, write_sparse

@@ -4,10 +4,10 @@ import pytest
 
 from outrider.fit.fallback import changed
 from outrider.fit.report import make_report
-from outrider.fit.units import GIB, MIB
 from outrider.fit.verdict import judge, judge_models
 from outrider.models.library import Candidate, Entry
 from outrider.models.pairing import check_pair
+from outrider.units import GIB, MIB
 from tests.support.budgets import cards, host, published, question
 
 TWO = cards("RTX 3090", "RTX 3090")

@@ -7,12 +7,12 @@ import pynvml
 import pytest
 
 from outrider.fit.prepare import prepare_load
-from outrider.fit.units import GIB, MIB
 from outrider.hardware import host as host_module
 from outrider.hardware.device import Device
 from outrider.hardware.machine import survey
 from outrider.hardware.monitor import sample
 from outrider.settings import LoadSettings, ModelSettings
+from outrider.units import GIB, MIB
 from tests.support import nvml_stand_in
 from tests.support.budgets import host, write_published
 from tests.support.nvml_stand_in import NOT_AVAILABLE

@@ -1,9 +1,9 @@
 import pytest
 
-from outrider.fit.units import GIB
 from outrider.hardware.device import Device
 from outrider.models.catalogue import suggest
 from outrider.models.hub_link import parse_link
+from outrider.units import GIB
 
 HOST = Device("CPU", "System memory", "host", 128 * GIB, 120 * GIB)
 

@@ -5,11 +5,11 @@ import pytest
 
 from outrider import paths
 from outrider.errors import CancelledError, OutriderError
-from outrider.fit.units import GIB
 from outrider.hardware.device import Device
 from outrider.hardware.machine import Machine
 from outrider.models import starter
 from outrider.models.info import inspect_model
+from outrider.units import GIB
 
 
 def stored_files():

@@ -7,12 +7,12 @@ from pathlib import Path
 from outrider.decoding.records import Activity, Origin
 from outrider.engine.events import Answer, PromptFacts, Round
 from outrider.fit.plan import Question
-from outrider.fit.units import GIB
 from outrider.hardware.cards import find_card, imagine
 from outrider.hardware.device import HOST_ID, Device
 from outrider.models.header import parse_header
 from outrider.models.info import describe_model
 from outrider.settings import LoadSettings, ModelSettings, Sampling
+from outrider.units import GIB
 from tests.support.shapes import PUBLISHED
 from tests.support.sparse import header_bytes, write_sparse
 

@@ -26,9 +26,8 @@ def lenders(count):
     addresses = [free_address() for _ in range(count)]
     command = [sys.executable, "-m", "outrider", "share", "--threads", "1", "--port"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    quiet["env"] = os.environ | {
-        "CUDA_VISIBLE_DEVICES": ""
-    }  # where there is a card, lend the processor still
+    # Where there is a card, lend the processor still.
+    quiet["env"] = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     processes = [subprocess.Popen([*command, address.split(":")[1]], **quiet) for address in addresses]
     try:
         for address, process in zip(addresses, processes, strict=True):

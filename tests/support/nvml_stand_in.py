@@ -8,7 +8,8 @@ from pathlib import Path
 import pynvml
 import pytest
 
-MIB = 1 << 20
+from outrider.units import MIB
+
 CALLS = ("memory_v2", "memory_v1", "name", "pci", "clock", "use", "processes", "handle")
 NOT_AVAILABLE = 2**64 - 1
 

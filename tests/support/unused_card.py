@@ -1,5 +1,5 @@
-from outrider.fit.units import GIB
 from outrider.hardware import cuda_wheels, nvml
+from outrider.units import GIB
 
 CARD = nvml.NvmlCard(
     "0000:01:00.0", "GPU-1", "NVIDIA GeForce RTX 3090", 24 * GIB, 23 * GIB, False, None, 936, 0

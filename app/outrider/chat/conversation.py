@@ -1,6 +1,5 @@
 """A chat as the user sees it. Editing and regenerating add a version of a turn; nothing is overwritten."""
 
-import re
 import time
 import uuid
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from outrider.chat.answer_record import AnswerRecord, Step
+from outrider.chat.fence import fenced
 from outrider.chat.message import Message, Role
 
 UNTITLED = "New chat"
@@ -28,9 +28,7 @@ class Attachment(NamedTuple):
         return f"{self.name} ({count:,} line{'s' * (count != 1)})"
 
     def as_markdown(self) -> str:
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", self.text)), default=0))
-        body = self.text.removesuffix("\n")
-        return f"{self.name}:\n{fence}\n{body}\n{fence}"
+        return f"{self.name}:\n" + fenced(self.text.removesuffix("\n"))
 
 
 @dataclass(eq=False, slots=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from outrider.chat.answer_record import LETTERS, AnswerRecord, Step, Totals
 from outrider.decoding.records import Origin
+from outrider.units import measured_rate
 
 MAX_POINTS = 60
 _SPEED_WINDOW_SECONDS = 1.5
@@ -17,15 +18,11 @@ _ENDINGS = {
 }
 
 
-def speed_text(speed: float) -> str:
-    return f"{speed:,.0f}" if speed >= 100 else f"{speed:.1f}"
-
-
 def gain_text(record: AnswerRecord) -> str:
     speed, plain = record.totals.tokens_per_second, record.plain_speed
     if not (speed and plain and record.totals.guessed):
         return ""
-    return f"{speed / plain:.1f}× (est.) against {speed_text(plain)} tok/s with no guesses"
+    return f"{speed / plain:.1f}× (est.) against {measured_rate(plain)} tok/s with no guesses"
 
 
 def kept_text(totals: Totals) -> str:
@@ -39,7 +36,7 @@ def summary(record: AnswerRecord) -> str:
         return ""
     speed = totals.tokens_per_second
     parts = [
-        f"{speed_text(speed)} tok/s" if speed else "",
+        f"{measured_rate(speed)} tok/s" if speed else "",
         "speculation off" if record.speculation == "off" else kept_text(totals),
         f"{totals.tokens:,} token{'s' * (totals.tokens != 1)}",
     ]

@@ -16,7 +16,6 @@ from outrider.fit.plan import Question
 from outrider.fit.prepare import ask
 from outrider.fit.report import Report, make_report
 from outrider.fit.speed import Speed
-from outrider.fit.units import MIB, mib, size_text
 from outrider.fit.wording import gain_text, outcome_text, speed_text, where_text
 from outrider.hardware.bandwidth import host_bandwidth_gb_s
 from outrider.hardware.cards import TableCard, custom_card, find_card, imagine
@@ -25,6 +24,7 @@ from outrider.hardware.host import host_device
 from outrider.hardware.machine import Machine, survey
 from outrider.models.library import rank_drafts, scan_library
 from outrider.models.pairing import GRADES, check_pair
+from outrider.units import MIB, mib, size_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,10 +11,10 @@ from outrider.engine.events import Answer, Event, Round
 from outrider.engine.requests import Generate, Load
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
-from outrider.fit.units import MIB
 from outrider.fit.verdict import would_swap
 from outrider.hardware.machine import survey
 from outrider.settings import LoadSettings
+from outrider.units import MIB
 
 _CUT_SHORT = {"length": "stopped at the token limit", "context": "stopped because the context is full"}
 

@@ -8,10 +8,10 @@ from outrider.fit.fallback import without_draft
 from outrider.fit.memory import CONTEXT_STEP, Usage
 from outrider.fit.placement import CARD_CONTEXT_LIMIT, plan_at
 from outrider.fit.plan import Plan, Question, overhead
-from outrider.fit.units import MIB, size_text
 from outrider.fit.verdict import place_names
 from outrider.hardware.device import HOST_ID, Device, Placement
 from outrider.settings import ModelSettings
+from outrider.units import MIB, size_text
 
 _ANY_CARD = Device("card", "", "gpu", 0, 0)
 _LONGEST_CONTEXT = 2**20

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from outrider.fit.memory import Usage
-from outrider.fit.units import MIB
 from outrider.hardware.device import HOST_ID, Device
 from outrider.models.info import ModelInfo
 from outrider.settings import LoadSettings
+from outrider.units import MIB
 
 DRIVER_OVERHEAD = 550 * MIB  # once for each card in use
 HOST_HEADROOM = 512 * MIB  # for the engine itself, and so that the system need not swap
@@ -58,10 +58,6 @@ class Plan:
 
     def room(self, device: Device) -> int:
         return device.free_bytes - self.need(device)
-
-    @cached_property
-    def tightest(self) -> Device:
-        return min(self.used_devices, key=self.room)
 
     @cached_property
     def spare(self) -> int:

@@ -7,11 +7,11 @@ from typing import Literal
 from outrider.fit.fallback import without_draft
 from outrider.fit.placement import make_plan
 from outrider.fit.plan import TIGHT_BELOW, Plan, Question
-from outrider.fit.units import GIB, size_text
 from outrider.hardware.cards import RESERVED_BYTES
 from outrider.hardware.device import Device
 from outrider.models.info import ModelInfo
 from outrider.settings import LoadSettings, ModelSettings
+from outrider.units import GIB, MIB, size_text
 
 Word = Literal["fits", "tight", "main-only", "no"]
 
@@ -47,7 +47,7 @@ class Verdict:
         sentences = [
             f"{subject} {size_text(need)} at a context of {plan.context:,} tokens. "
             f"{size_text(free)} are free ({', '.join(names[each.id] for each in devices)}): "
-            f"{abs(plan.spare) >> 20:,} MiB {'spare' if self.loads else 'short'}{where}."
+            f"{abs(plan.spare) // MIB:,} MiB {'spare' if self.loads else 'short'}{where}."
         ]
         if self.word == "tight":
             sentences.append("That should load, but leaves little margin.")

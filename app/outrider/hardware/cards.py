@@ -9,8 +9,9 @@ from functools import cache
 from outrider import paths
 from outrider.errors import InputError
 from outrider.hardware.device import Device
+from outrider.units import GIB, MIB
 
-RESERVED_BYTES = 500 << 20  # what the driver and a desktop hold on a card that is otherwise idle
+RESERVED_BYTES = 500 * MIB  # what the driver and a desktop hold on a card that is otherwise idle
 _SHARED_MEMORY_SHARE = 2 / 3  # of a Mac's memory, what its GPU can count on
 _MAX_GIB = 4096
 
@@ -53,7 +54,7 @@ def table_bandwidth(name: str) -> float | None:
 
 
 def custom_card(gib: float, like: TableCard | None = None) -> TableCard:
-    if not RESERVED_BYTES / 2**30 < gib <= _MAX_GIB:
+    if not RESERVED_BYTES / GIB < gib <= _MAX_GIB:
         raise InputError(f"A card's memory must be from 0.5 to {_MAX_GIB} GiB, not {gib:g}.")
     if like and like.gib == gib:
         return like
@@ -67,7 +68,7 @@ def custom_card(gib: float, like: TableCard | None = None) -> TableCard:
 def imagine(cards: Sequence[TableCard]) -> tuple[Device, ...]:
     devices = []
     for number, card in enumerate(cards, 1):
-        total = int(card.gib * 2**30 * (_SHARED_MEMORY_SHARE if card.shared else 1))
+        total = int(card.gib * GIB * (_SHARED_MEMORY_SHARE if card.shared else 1))
         devices.append(Device(f"card-{number}", card.name, "gpu", total, total - RESERVED_BYTES, card.gb_s))
     return tuple(devices)
 

@@ -14,11 +14,11 @@ from typing import Any
 from outrider import __version__, paths
 from outrider.engine.events import Build
 from outrider.errors import OutriderError
-from outrider.fit.units import mib, size_text
 from outrider.hardware import cuda_wheels, nvml
 from outrider.hardware.cuda_wheels import Driver
 from outrider.hardware.host import usable_cores
 from outrider.hardware.nvml import NvmlCard
+from outrider.units import mib, size_text
 
 _LAUNCHER = Path(__file__).resolve().parents[3] / "packaging" / "start.py"  # only in a checkout
 _PACKAGE = "llama-cpp-python"

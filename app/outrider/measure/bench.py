@@ -1,6 +1,6 @@
 """The benchmark: every contender answers every workload, interleaved, so that ratios can be paired."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
@@ -12,6 +12,7 @@ from outrider.engine.client import Engine
 from outrider.engine.requests import Generate
 from outrider.errors import InputError
 from outrider.measure.workloads import Workload
+from outrider.models.progress import Report
 from outrider.settings import Sampling, Speculation
 
 ANSWER_TOKENS = 96
@@ -50,9 +51,8 @@ class EngineContender:
     def answer(self, prompt: Prompt, sampling: Sampling, max_tokens: int, fresh: bool) -> Timing:
         answer = self.engine.call(Generate(prompt, sampling, self.speculation, max_tokens, isolated=fresh))
         times = [each.elapsed for each in answer.rounds]
-        tokens = len(answer.tokens) + (
-            answer.stop == "end"
-        )  # the end marker takes a pass, and the server counts it
+        # The end marker takes a pass, and the server counts it.
+        tokens = len(answer.tokens) + (answer.stop == "end")
         return Timing(answer.text, tokens, times[0], answer.total_seconds, longest_gap(times))
 
 
@@ -73,7 +73,7 @@ class Bench:
     contenders: Sequence[Contender]
     sampling: Sampling
     repeats: int
-    report: Callable[[str, float], None]
+    report: Report
     now: datetime
 
     def warm_up(self) -> None:

@@ -6,6 +6,7 @@ from statistics import fmean, geometric_mean
 
 from outrider.measure.bench import Run, Timing
 from outrider.measure.ratios import Ratio, paired_ratio
+from outrider.measure.wording import aligned
 
 ALL = "all"
 
@@ -53,8 +54,7 @@ def as_text(table: Sequence[Row]) -> str:
                 f"{row.longest_stall_seconds:.2f} s",
             )
         )
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return aligned(lines)
 
 
 def _speed(timing: Timing) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from outrider.chat.fence import fenced
 from outrider.errors import InputError
 from outrider.files import write_text
 from outrider.measure.codec import encode
@@ -15,6 +16,7 @@ from outrider.measure.records import Race, Result, Survey, Trial, Tuning
 from outrider.measure.report import report
 from outrider.measure.sameness import sameness
 from outrider.measure.verdict import judge_race
+from outrider.measure.wording import aligned
 
 _RUN_COLUMNS = ("tokens_per_second", "first_token_seconds", "prompt_tokens", "rounds", "drafted", "accepted")
 
@@ -66,20 +68,21 @@ def to_markdown(result: Result) -> str:
         _escaped(shown.circumstances),
     ]
     if isinstance(result, Race):
-        blocks += ["### Prompt", _fenced(result.task.prompt.messages[-1].content)]
+        blocks += ["### Prompt", fenced(result.task.prompt.messages[-1].content, "text")]
         lanes = result.lanes if result.forks else result.lanes[:1]
         for lane in lanes:
             if answer := result.shown(lane):
-                blocks += [f"### Answer ({lane})" if result.forks else "### Answer", _fenced(answer.text)]
+                blocks += [
+                    f"### Answer ({lane})" if result.forks else "### Answer",
+                    fenced(answer.text, "text"),
+                ]
     return "\n\n".join(blocks) + "\n"
 
 
 def to_text(result: Result) -> str:
     shown = report(result)
-    table = [shown.header, *shown.rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    return "\n".join([shown.headline, *shown.notes, "", *lines, "", shown.circumstances])
+    table = aligned([shown.header, *shown.rows])
+    return "\n".join([shown.headline, *shown.notes, "", table, "", shown.circumstances])
 
 
 WRITERS: dict[str, Callable[[Result], str]] = {
@@ -177,8 +180,3 @@ def _cell(value: object) -> object:
 
 def _escaped(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.splitlines()))
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}text\n{text}\n{fence}"

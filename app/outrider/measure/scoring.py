@@ -10,10 +10,10 @@ from outrider.engine.events import Progress
 from outrider.errors import InputError
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
-from outrider.fit.units import size_text
 from outrider.measure.prediction import LENGTHS, predicted_gain
 from outrider.measure.records import Task
 from outrider.settings import MAX_CHECK_ROWS, ModelSettings
+from outrider.units import size_text
 
 if TYPE_CHECKING:
     from outrider.engine.session import Session

@@ -1,9 +1,11 @@
 """Names and small phrases, the same on the page, on the command line and in exports."""
 
-from outrider.fit.units import MIB, size_text
+from collections.abc import Sequence
+
 from outrider.measure.ratios import Ratio
 from outrider.measure.records import Lane, Race, Result, Setup, Survey, Task, Trial
 from outrider.settings import Speculation
+from outrider.units import MIB, measured_rate, size_text
 
 LANE_NAMES: dict[Lane, str] = {"off": "Draft off", "on": "Draft on", "copy": "Copy guesses alone"}
 THINKING_OFF = "Thinking is switched off for the built-in prompts."
@@ -40,7 +42,7 @@ def trial_name(trial: Trial) -> str:
 
 
 def rate_text(speed: float | None) -> str:
-    return "" if speed is None else f"{speed:,.{int(speed < 100)}f} tok/s"
+    return "" if speed is None else f"{measured_rate(speed)} tok/s"
 
 
 def spread_text(ratio: Ratio) -> str:
@@ -49,6 +51,12 @@ def spread_text(ratio: Ratio) -> str:
 
 def memory_text(mib: float) -> str:
     return size_text(mib * MIB) if mib else "none"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table as plain text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def excerpt(task: Task, length: int = 60) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from outrider import paths
 from outrider.fit.plan import overhead
-from outrider.fit.units import MIB
 from outrider.hardware.device import Device
+from outrider.units import MIB
 
 _WORKING_BYTES = 150 * MIB  # for each model; its header, which would say exactly, is not at hand
 

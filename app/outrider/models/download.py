@@ -14,11 +14,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from outrider.errors import OutriderError
-from outrider.fit.units import MIB, size_text
 from outrider.models import hub_transfer
 from outrider.models.hub_transfer import RemoteFile
 from outrider.models.location import shard_paths
 from outrider.models.progress import Report
+from outrider.units import MIB, size_text
 
 _DISK_MARGIN = 200 * MIB  # so that chats can still be saved
 _REPORT_SECONDS = 0.1

@@ -1,4 +1,4 @@
-"""How a long job on files says where it is, and learns that it should stop."""
+"""How a long job says where it is, and learns that it should stop."""
 
 from collections.abc import Callable
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from outrider import paths
-from outrider.fit.units import GIB
 from outrider.hardware.machine import survey
 from outrider.models.progress import Report, silent
+from outrider.units import GIB
 
 MainFormat = Literal["F16", "Q4_K_M"]
 MAIN_FORMATS: tuple[MainFormat, ...] = get_args(MainFormat)

@@ -7,7 +7,6 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from outrider.errors import OutriderError
-from outrider.fit.units import size_text
 from outrider.models import starter
 from outrider.models.starter import DRAFT, MAIN, MAIN_FORMATS, MainFormat, StarterPair
 from outrider.settings import ModelSettings
@@ -16,6 +15,7 @@ from outrider.ui.choice import Choice
 from outrider.ui.reporting import report_to
 from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, Segmented, column, row
 from outrider.ui.workspace import Workspace
+from outrider.units import size_text
 
 _FORMAT_NOTES = {
     "F16": "Full precision. It gains most from a draft, but on a CPU plain Q4_K_M can be about as fast.",

@@ -17,6 +17,7 @@ from outrider.ui import theme
 from outrider.ui.chat.meter import Meter
 from outrider.ui.chat.usage import UsagePanel
 from outrider.ui.widgets import STRETCH, Label, Legend, column, row, set_role, set_tooltip
+from outrider.units import measured_rate
 
 if TYPE_CHECKING:
     from outrider.ui.chat.live_charts import GuessChart, SpeedChart
@@ -71,7 +72,7 @@ class SpeedPanel(QWidget):
         record = self._record
         totals = record.totals if record else Totals()
         speed = totals.tokens_per_second
-        self.speed.setText(figures.speed_text(speed) if speed else "–")
+        self.speed.setText(measured_rate(speed) if speed else "–")
         set_role(self.speed, "figure" if speed else "figure-blank")
         self.gain.setText(figures.gain_text(record) if record else "")
         waiting = "" if turn else "Send a message to see its speed here."

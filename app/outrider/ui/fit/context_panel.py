@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QCheckBox, QSlider, QWidget
 from outrider.fit.fallback import changed
 from outrider.fit.figures import context_stops, load_and_limit, memory_curves
 from outrider.fit.plan import Plan, Question
-from outrider.fit.units import GIB, size_text
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen
 from outrider.ui.fit.naming import named
 from outrider.ui.widgets import STRETCH, Label, Legend, column, row
+from outrider.units import GIB, size_text
 
 _SETTLE_MILLISECONDS = 250
 

@@ -9,13 +9,13 @@ from outrider.engine.events import Build, Loaded
 from outrider.engine.requests import DescribeBuild
 from outrider.errors import OutriderError
 from outrider.fit.plan import DRIVER_OVERHEAD
-from outrider.fit.units import MIB
 from outrider.hardware.bandwidth import host_bandwidth_gb_s
 from outrider.hardware.device import Device
 from outrider.hardware.machine import Machine, released, survey
 from outrider.ui import jobs
 from outrider.ui.jobs import Job
 from outrider.ui.workspace import Workspace
+from outrider.units import MIB
 
 _NOTICEABLE_BYTES = 48 * MIB  # free memory never stands still, and the verdict should not flicker with it
 

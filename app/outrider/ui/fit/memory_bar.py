@@ -7,9 +7,9 @@ from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPainterPath, QPaintEven
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from outrider.fit.figures import Meter, Segment
-from outrider.fit.units import size_text
 from outrider.ui import theme
 from outrider.ui.widgets import tooltip
+from outrider.units import size_text
 
 _OPACITY = {"whole": 1.0, "weights": 1.0, "cache": 0.5, "compute": 0.28}
 _HEIGHT = 22

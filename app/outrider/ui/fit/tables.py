@@ -4,8 +4,8 @@ from outrider.engine.events import Loaded
 from outrider.fit.figures import Totals, logged_usage
 from outrider.fit.plan import Plan, overhead
 from outrider.fit.report import Report
-from outrider.fit.units import size_text
 from outrider.fit.wording import gain_text, speed_text
+from outrider.units import size_text
 
 Rows = list[list[str]]
 

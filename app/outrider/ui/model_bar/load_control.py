@@ -7,12 +7,12 @@ from PySide6.QtWidgets import QWidget
 from outrider.engine.events import Progress
 from outrider.errors import InputError
 from outrider.fit.fallback import plan_to_load
-from outrider.fit.units import size_text
 from outrider.fit.verdict import would_swap
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.model_bar.troubles import Troubles
 from outrider.ui.widgets import Button, IconButton, ProgressRow, row
 from outrider.ui.workspace import Workspace
+from outrider.units import size_text
 
 
 class LoadControl(QWidget):

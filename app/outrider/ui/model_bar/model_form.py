@@ -7,7 +7,6 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QSpinBox, QWidget
 
-from outrider.fit.units import size_text
 from outrider.fit.verdict import place_names
 from outrider.hardware.device import Device
 from outrider.models.shape import Shape
@@ -15,6 +14,7 @@ from outrider.settings import KV_TYPES, ModelSettings
 from outrider.ui import theme
 from outrider.ui.fit.naming import named
 from outrider.ui.widgets import STRETCH, Label, Segmented, column, set_tooltip
+from outrider.units import size_text
 
 _CACHE_NAMES = {"f16": "f16 (full precision)", "q8_0": "q8_0 (about half)", "q4_0": "q4_0 (about a quarter)"}
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from outrider.fit.units import size_text
 from outrider.models.info import ModelInfo
 from outrider.models.library import Candidate, Entry
 from outrider.models.location import model_stem
 from outrider.models.pairing import GRADES, Pairing
 from outrider.ui.fit.levels import PAIR_LEVELS, Level
+from outrider.units import size_text
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QStackedWidget, Q
 
 from outrider import paths
 from outrider.errors import OutriderError
-from outrider.fit.units import size_text
 from outrider.models import library
 from outrider.models.download import delete_model
 from outrider.models.library import Entry
@@ -20,6 +19,7 @@ from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_ce
 from outrider.ui.models.table import Table
 from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, row
 from outrider.ui.workspace import Workspace
+from outrider.units import size_text
 
 
 class LibraryTab(QWidget):

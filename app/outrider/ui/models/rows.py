@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from outrider.errors import InputError
 from outrider.fit.plan import TIGHT_BELOW
-from outrider.fit.units import size_text
 from outrider.fit.verdict import judge_models, place_name
 from outrider.hardware.machine import Machine
 from outrider.models.catalogue import Suggestion, Suggestions
 from outrider.models.info import ModelInfo
+from outrider.units import size_text
 
 Tone = Literal["text", "muted", "good", "warning", "danger"]
 

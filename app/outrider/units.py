@@ -1,4 +1,4 @@
-"""Sizes as the user reads them."""
+"""Sizes and speeds as the user reads them."""
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -12,3 +12,8 @@ def size_text(size: float) -> str:
     if size >= 1000 * MIB:
         return f"{size / GIB:.1f} GiB"
     return f"{size / MIB:.1f} MiB" if 0 < size < 10 * MIB else f"{size / MIB:.0f} MiB"
+
+
+def measured_rate(tokens_per_second: float) -> str:
+    """Without the unit. Estimates are rounded more coarsely, in `fit.wording`."""
+    return f"{tokens_per_second:,.0f}" if tokens_per_second >= 100 else f"{tokens_per_second:.1f}"
