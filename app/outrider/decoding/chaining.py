@@ -10,6 +10,8 @@ from outrider.decoding.prices import Prices
 from outrider.decoding.records import Origin
 
 _HOPELESS = 0.05  # a chain that is this unlikely to hold is not worth extending
+# Odds multiply along a chain, and so do their errors. The chains that look best are the overrated ones.
+_CAUTION = 0.95
 _LIKELY = 0.7  # a copy with better odds needs no draft to find it, at most to confirm it
 _CONFIRMING_PAYS = 2.5  # tokens won when the draft catches a wrong copy
 
@@ -84,6 +86,7 @@ class ChainBuilder:
         while len(text) - self._known < self._limit and survival > _HOPELESS:
             if (copy := self._copier.best(cursor, text)) is None:
                 break
+            copy = Copy(copy.token, copy.chance * _CAUTION, copy.clues)
             copies.append(copy)
             text.append(copy.token)
             cursor = self._copier.advance(cursor, text, len(text))
