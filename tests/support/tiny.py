@@ -8,7 +8,7 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant{{ '\n' }}{% endif %}"
 )
 CONTROL = ["<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>"]
-BOS, EOS, TURN_START, TURN_END = 1, 2, 3, 4
+BOS, TURN_START, TURN_END = 1, 3, 4
 FIRST_BYTE = len(CONTROL)
 FIRST_WORD = FIRST_BYTE + 256
 WORDS = ["▁"] + [f"▁{consonant}{vowel}" for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
