@@ -1,6 +1,6 @@
 """Remake the screenshots in docs/images from real runs of the starter pair, on an idle machine.
 
-    xvfb-run -a .venv/bin/python packaging/screenshots.py
+    xvfb-run -a -s "-screen 0 1600x900x24" .venv/bin/python packaging/screenshots.py
 
 The window gets a scratch home, so your chats and settings are neither shown nor changed.
 """

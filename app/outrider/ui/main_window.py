@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QIcon
 from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QStackedWidget, QWidget
 
@@ -21,6 +21,9 @@ from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
 from outrider.ui.widgets import Notice, column
 from outrider.ui.workspace import Workspace
+
+_USUAL_SIZE = QSize(1280, 720)
+_FRAME = QSize(4, 40)  # the title bar and borders, whose real size is unknown until they show
 
 
 class MainWindow(QMainWindow):
@@ -117,7 +120,8 @@ class MainWindow(QMainWindow):
         content = QWidget()
         content.setLayout(box)
         self.setCentralWidget(content)
-        self.resize(1280, 720)
+        room = self.screen().availableGeometry().size() - _FRAME
+        self.resize(_USUAL_SIZE.boundedTo(room))
 
     def _connect(self) -> None:
         workspace = self.workspace

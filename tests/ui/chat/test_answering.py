@@ -73,6 +73,7 @@ def test_a_conversation_with_edits_refusals_and_a_full_context(open_user, script
     assert user.box.text() == "x" * 400
     assert len(user.turns) == 2
     assert "the context holds 256" in user.page.notice.text()
+    assert user.page.notice.fix_button.text() == "Change the context"
 
     (tmp_path / "a.py").write_bytes("é = 1\r\n".encode("utf-16"))
     (tmp_path / "b.png").write_bytes(b"\x89PNG\0\1\2\3")

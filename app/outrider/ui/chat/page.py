@@ -10,7 +10,7 @@ from outrider.chat.conversation import Chat, Turn
 from outrider.chat.message import Message
 from outrider.engine.events import Progress, PromptFacts
 from outrider.engine.requests import CountPrompt
-from outrider.errors import OutriderError
+from outrider.errors import OutriderError, PromptTooLongError
 from outrider.hardware.device import HOST_ID
 from outrider.ui import theme
 from outrider.ui.chat.answering import Answering
@@ -253,4 +253,5 @@ class ChatPage(QSplitter):
         )
 
     def _explain(self, error: OutriderError) -> None:
-        self.notice.show_message(str(error))
+        fix = "Change the context", partial(self._workspace.page_requested.emit, "fit")
+        self.notice.show_message(str(error), fix=fix if isinstance(error, PromptTooLongError) else None)
