@@ -203,6 +203,9 @@ def test_refusals_appear_in_place(qtbot, page, workspace):
     workspace.set_choice(replace(workspace.choice, main=None))
     press(qtbot, page, page.race.empty.button)
     assert "Choose a main model" in page.notice.text()
+    with qtbot.waitSignal(workspace.page_requested) as request:
+        page.notice.fix_button.click()
+    assert request.args == ["models"]
     path = store.save(races.tuning(), "From the future")
     path.write_text(path.read_text().replace('"format":1', '"format":99'))
     choose(page.stored_button, "cannot be read")

@@ -34,8 +34,8 @@ class _Drawn(Chart):
         super().__init__(name, x_unit, y_unit)
         self._shown: tuple[Any, ...] = ()
         self.setMinimumHeight(5 * theme.XL)
-        if x_unit:
-            self.getAxis("bottom").setHeight(2 * self.fontMetrics().height() + theme.XS)
+        line = self.fontMetrics().height()
+        self.getAxis("bottom").setHeight(2 * line + theme.XS if x_unit else line + theme.S)
         theme.changed.connect(self._redraw)
 
     def sizeHint(self) -> QSize:
@@ -55,8 +55,21 @@ class _Drawn(Chart):
         self.addItem(pg.BarGraphItem(brush=getattr(theme.colors(), series), pen=pg.mkPen(None), **shape))
 
     def _text(self, text: str, x: float, y: float, anchor: tuple[float, float]) -> None:
-        item = pg.TextItem(text, theme.colors().text, anchor=anchor)
+        """On a patch of background, so that no line strikes it through."""
+        colors = theme.colors()
+        item = pg.TextItem(text, colors.text, anchor=anchor, fill=colors.surface)
+        item.textItem.document().setDocumentMargin(2)
         item.setPos(x, y)
+        item.setZValue(1)
+        self.addItem(item)
+
+    def _nothing_yet(self) -> None:
+        """In place of a scale that would mean nothing."""
+        for side in ("left", "bottom"):
+            self.getAxis(side).setTicks([[]])
+        self.setRange(xRange=(0, 1), yRange=(0, 1), padding=0)
+        item = pg.TextItem("Not measured yet", theme.colors().muted, anchor=(0.5, 0.5))
+        item.setPos(0.5, 0.5)
         self.addItem(item)
 
     def _level(self, value: float, series: str, *, angle: int = 0) -> None:
@@ -113,26 +126,31 @@ class TimeChart(_Drawn):
         super().__init__("Time per token", "milliseconds", "")
 
     def draw(self, race: Race | None) -> None:
-        lanes = race.lanes if race else ("off", "on")
+        if race is None:
+            self._nothing_yet()
+            return
         longest = 0.0
-        for place, lane in enumerate(lanes if race else ()):
-            parts = sums_of(race.answers(lane).values() if race else ()).milliseconds_per_token()
+        for place, lane in enumerate(race.lanes):
+            parts = sums_of(race.answers(lane).values()).milliseconds_per_token()
             edges = np.cumsum([0, *parts])
             for series, start, width in zip(("draft", "main", "other"), edges, parts, strict=False):
                 self._bars(series, x0=[start], width=[width], y=[place], height=0.6)
             if total := float(edges[-1]):
                 self._text(f"{total:.3g}" if total < 100 else f"{total:.0f}", total, place, (0, 0.5))
                 longest = max(longest, total)
-        self._rows([lane.title() for lane in lanes])
+        self._rows([lane.title() for lane in race.lanes])
         self._span("bottom", 0, (longest or 1) * 1.25)
 
 
 class GainChart(_Drawn):
     def __init__(self) -> None:
-        super().__init__("Gain for each", "", "× draft off")
+        super().__init__("Gain for each prompt", "", "× draft off")
 
     def draw(self, survey: Survey | None) -> None:
-        races = survey.races if survey else ()
+        if survey is None or not survey.races:
+            self._nothing_yet()
+            return
+        races = survey.races
         top, count = 1.0, len(races)
         for place, race in enumerate(races):
             lanes = race.lanes[1:]
@@ -148,11 +166,11 @@ class GainChart(_Drawn):
                 low, high = gain.low or gain.value, gain.high or gain.value
                 self.addItem(pg.PlotCurveItem([x, x], [low, high], pen=pen(theme.colors().text)))
                 if count * len(lanes) <= 16:
-                    self._text(f"{gain.value:.2f}×", x, gain.value, (0.5 if gain.low is None else 0, 1))
+                    self._text(f"{gain.value:.2f}×", x, gain.value, (0.5 if gain.low is None else -0.05, 1))
                 top = max(top, min(high, 1.2 * gain.value))  # a very wide range runs off the chart
         self._level(1, "main")
-        self.setXRange(-0.6, max(count, 3 if survey and not survey.built_in else 6) - 0.4, padding=0)
-        names = [survey_label(survey, race) for race in races] if survey else []
+        self.setXRange(-0.6, max(count, 6 if survey.built_in else 3) - 0.4, padding=0)
+        names = [survey_label(survey, race) for race in races]
         self.getAxis("bottom").setTicks([list(enumerate(names))])
         self._span("left", 0, top * 1.2)
 
@@ -162,11 +180,14 @@ class LengthChart(_Drawn):
         super().__init__("Speed against length", "guesses a round", "tok/s")
 
     def draw(self, tuning: Tuning | None) -> None:
-        ranked, colors = tuning.ranked if tuning else [], theme.colors()
+        if tuning is None or not tuning.ranked:
+            self._nothing_yet()
+            return
+        ranked, colors = tuning.ranked, theme.colors()
         notable = [each.speculation for place, each in enumerate(ranked) if each.measured or place < 5]
         longest = max([12, *(length + 1 for length in notable if isinstance(length, int))])
         auto_at = -longest / 14  # left of the lengths, with room for its name
-        for number, draft in enumerate(charted_drafts(tuning, len(DRAFT_SERIES) - 1) if tuning else ()):
+        for number, draft in enumerate(charted_drafts(tuning, len(DRAFT_SERIES) - 1)):
             color = getattr(colors, DRAFT_SERIES[min(number, len(DRAFT_SERIES) - 1)])
             trials = [each for each in ranked if each.draft == draft]
             line = sorted((each.speculation, each.predicted) for each in trials if each.predicted)
@@ -186,6 +207,4 @@ class LengthChart(_Drawn):
         self.setXRange(2 * auto_at, longest + 0.5, padding=0)
         ticks = [(length, str(length)) for length in range(1, longest + 1, 1 + (longest - 1) // 12)]
         self.getAxis("bottom").setTicks([[(auto_at, "Auto"), *ticks]])
-        self._span(
-            "left", 0, 1.15 * max((max(each.speed, each.predicted or 0) for each in ranked), default=1)
-        )
+        self._span("left", 0, 1.15 * max(max(each.speed, each.predicted or 0) for each in ranked))

@@ -84,9 +84,11 @@ class ComparePage(QFrame):
             return
         self.notice.hide()
         chosen = speculation or self._workspace.speculation
+        if self._workspace.settings is None:
+            fix = "Find models", partial(self._workspace.page_requested.emit, "models")
+            self.notice.show_message("Choose a main model and a draft in the bar above first.", fix=fix)
+            return
         try:
-            if self._workspace.settings is None:
-                raise InputError("Choose a main model and a draft in the bar above first.")
             work = tab.work("auto" if chosen == "off" else chosen)
         except InputError as error:
             self._explain(error)

@@ -24,7 +24,7 @@ class PromptEdit(QPlainTextEdit):
     def __init__(self, name: str, placeholder: str) -> None:
         super().__init__(placeholderText=placeholder, tabChangesFocus=True)
         self.setAccessibleName(name)
-        self.setFixedHeight(3 * self.fontMetrics().lineSpacing() + theme.L + theme.XS)
+        self.setFixedHeight(4 * self.fontMetrics().lineSpacing() + theme.M)
         shortcut = QShortcut(QKeySequence("Ctrl+Return"), self, self.submitted.emit)
         shortcut.setContext(Qt.ShortcutContext.WidgetShortcut)
 

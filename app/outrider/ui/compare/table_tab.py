@@ -34,6 +34,7 @@ class TableTab(Tab):
         self._news = None
         self.headline.setText("Measuring…")
         self.notes.setText("Results appear here as they come in.")
+        self.notes.show()
         self.footer.clear()
         self.table.setRowCount(0)
         self.draw(None)
@@ -61,13 +62,14 @@ class TableTab(Tab):
         if not running:
             self.headline.setText(shown.headline)
             self.notes.setText(" ".join(shown.notes))
+            self.notes.setVisible(bool(shown.notes))
         self.footer.setText(shown.circumstances)
         table.setColumnCount(len(shown.header))
         table.setHorizontalHeaderLabels(shown.header)
         table.setRowCount(len(shown.rows))
         for row, cells in enumerate(shown.rows):
             for place, cell in enumerate(cells):
-                item = QTableWidgetItem(cell)
+                item = QTableWidgetItem(cell or "–")
                 item.setToolTip(tooltip(shown.remarks[row] if shown.remarks else ""))
                 table.setItem(row, place, item)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
