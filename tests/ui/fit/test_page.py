@@ -15,6 +15,14 @@ def test_with_no_model_it_says_what_to_do(open_window):
     assert "Choose a main model" in window.page.empty.text.text()
 
 
+def test_the_outline_is_explained_only_while_it_is_drawn(open_window):
+    window = open_window(24076)
+    window.choose_published("Qwen3-32B", context=32768)
+    assert "does not fit" in window.page.bar_key.text()
+    window.choose_published("Qwen3-4B", context=4096)
+    assert "does not fit" not in window.page.bar_key.text()
+
+
 def test_each_piece_of_advice_is_applied_by_one_click_and_then_it_fits(open_window):
     window = open_window(24076)
     window.choose_published("Qwen3-32B", "Qwen3-4B", "Qwen3-0.6B", context=8192)

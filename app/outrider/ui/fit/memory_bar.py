@@ -74,14 +74,13 @@ class MemoryBar(QWidget):
         font.setPointSizeF(font.pointSizeF() * 0.85)
         painter.setFont(font)
         scale = area.width() / max(meter.capacity, meter.filled, 1)
-        left = area.left()
+        left, limit = area.left(), area.left() + meter.capacity * scale
         for segment in meter.segments:
             box = QRectF(left, area.top(), segment.bytes * scale, area.height())
             painter.fillRect(box, theme.tint(getattr(colors, segment.owner), _OPACITY[segment.part]))
             ink = colors.on_accent if segment.part == "weights" else colors.text
-            _caption(painter, box, ink, _captions(segment))
+            _caption(painter, _wider_side(box, limit), ink, _captions(segment))
             left = box.right()
-        limit = area.left() + meter.capacity * scale
         rest = QRectF(min(left, limit), area.top(), abs(limit - left), area.height())
         if meter.filled > meter.capacity:
             painter.strokePath(_rounded(rest.adjusted(1, 1.5, -1.5, -1.5), 2), QPen(QColor(colors.danger), 3))
@@ -97,6 +96,14 @@ def _rounded(area: QRectF, radius: float) -> QPainterPath:
     path = QPainterPath()
     path.addRoundedRect(area, radius, radius)
     return path
+
+
+def _wider_side(box: QRectF, limit: float) -> QRectF:
+    """Where a caption is clear of the outline that starts at `limit`."""
+    if not box.left() < limit < box.right():
+        return box
+    sides = box.adjusted(0, 0, limit - box.right(), 0), box.adjusted(limit - box.left(), 0, 0, 0)
+    return max(sides, key=QRectF.width)
 
 
 def _captions(segment: Segment) -> list[str]:

@@ -25,9 +25,12 @@ from outrider.ui.fit.text_grid import TextGrid
 from outrider.ui.widgets import STRETCH, Card, EmptyState, Label, Legend, Notice, column, row, set_role
 from outrider.ui.workspace import Workspace
 
+_QUESTION = "Will they fit?"
 _EMPTY = (
     "Choose a main model at the top, and perhaps a draft. Only their headers are read; nothing is loaded."
 )
+_FAINTER = "Fainter parts are cache, compute buffer and overhead."
+_OUTLINED = "The outlined part does not fit."
 _OWNERS = {"other": "other programs", "main": "main model", "draft": "draft"}
 
 
@@ -38,11 +41,12 @@ class FitPage(QFrame):
         self._preview: int | None = None
         self.report: Report | None = None
         self.empty = EmptyState(
-            "Will they fit?", _EMPTY, ("Find models", partial(workspace.page_requested.emit, "models"))
+            _QUESTION, _EMPTY, ("Find models", partial(workspace.page_requested.emit, "models"))
         )
         self.chooser = CardChooser()
         self.headline, self.reason = Label(role="title"), Label(wrap=True)
         self.memory = MemoryBar()
+        self.bar_key = Label(role="small")
         self.warnings = Notice(closable=False)
         self.advice = AdvicePanel()
         self.context = ContextPanel()
@@ -75,9 +79,7 @@ class FitPage(QFrame):
         columns = row(left, right, spacing=theme.M)
         for side in (0, 1):
             columns.setStretch(side, 1)
-        legend = row(
-            Legend(_OWNERS), Label("Paler parts are cache, compute buffer and overhead.", "small"), STRETCH
-        )
+        legend = row(Legend(_OWNERS), self.bar_key, STRETCH)
         top = row(self.headline, STRETCH, self.chooser)
         box = column(
             top, column(self.memory, legend, spacing=theme.XS), columns, spacing=theme.M, margin=theme.L
@@ -112,6 +114,7 @@ class FitPage(QFrame):
         if report is None:
             problem = self._advisor.problem
             if problem or self._workspace.choice.main is None:  # otherwise a new report is on its way
+                self.empty.title.setText("No estimate for this choice" if problem else _QUESTION)
                 self.empty.text.setText(problem or _EMPTY)
                 self._stack.setCurrentWidget(self.empty)
             self.advice.setEnabled(False)
@@ -136,7 +139,10 @@ class FitPage(QFrame):
         plan, loaded = as_loaded or report.verdict.plan, self._workspace.loaded if as_loaded else None
         self.headline.setText(report.verdict.headline)
         self.reason.setText(report.verdict.reason)
-        self.memory.show_meters(meters(plan))
+        shown = meters(plan)
+        self.memory.show_meters(shown)
+        overflows = any(meter.filled > meter.capacity for meter in shown)
+        self.bar_key.setText(f"{_FAINTER} {_OUTLINED}" if overflows else _FAINTER)
         self.sizes.show_rows(memory_rows(plan, loaded))
         where = f"Loaded: {loaded_text(loaded)}." if loaded else f"Estimated for {where_text(plan)}."
         self.footnote.setText(f"{memory_footnote(plan)}\n{where}")
