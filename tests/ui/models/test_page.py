@@ -44,6 +44,7 @@ def test_the_library_lists_sorts_and_chooses(qtbot, page, workspace, tmp_path):
     qtbot.waitUntil(lambda: len(table.rows()) == 3 and all(texts(table, 6)))
 
     assert texts(table) == ["a-wide", "b-small", "c-page"]
+    assert table.detail.text().startswith("Select a model")
     assert texts(table, 4) == ["Dense", "Recurrent", ""]
     assert texts(table, 5) == ["Added"] * 3
     assert texts(table, 6)[0].startswith("Fits")

@@ -32,7 +32,10 @@ class HubTab(QWidget):
         self.progress.cancelled.connect(self._stop)
         self.download_button = Button("Download", self._download, "primary")
         self.table = Table(
-            "Files of the repository", ("Name", *FACT_COLUMNS, FIT_COLUMN), [self.download_button]
+            "Files of the repository",
+            ("Name", *FACT_COLUMNS, FIT_COLUMN),
+            [self.download_button],
+            "Select a file to download it, or to see why it does or does not fit.",
         )
         self.table.selection_changed.connect(self._selection_changed)
         self._stack = QStackedWidget()
@@ -100,7 +103,9 @@ class HubTab(QWidget):
         else:
             fit = Cell("Not read yet", tone="muted")
         parts = f" ({len(model.files)} parts)" if len(model.files) > 1 else ""
-        name = Cell(model.name + parts + ("  ✓" if model.is_downloaded else ""), tip=model.files[0].name)
+        name = Cell(
+            model.name + parts + (" · downloaded" if model.is_downloaded else ""), tip=model.files[0].name
+        )
         return Row(model, (name, *fact_cells(info, model.size), fit), fit.tip)
 
     def _selection_changed(self) -> None:

@@ -35,7 +35,10 @@ class LibraryTab(QWidget):
         self.more_button = Button("More")
         self.more_button.setMenu(self._make_menu())
         columns = ("Name", *FACT_COLUMNS, "Where", FIT_COLUMN)
-        self.table = Table("Library", columns, [self.more_button, self.draft_button, self.main_button])
+        buttons = [self.more_button, self.draft_button, self.main_button]
+        self.table = Table(
+            "Library", columns, buttons, "Select a model to use it, or to see why it does or does not fit."
+        )
         self.table.selection_changed.connect(self._selection_changed)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.table)

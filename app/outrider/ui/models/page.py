@@ -1,6 +1,6 @@
 """The Models page."""
 
-from PySide6.QtWidgets import QStackedWidget, QWidget
+from PySide6.QtWidgets import QFrame, QStackedWidget
 
 from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
@@ -9,7 +9,7 @@ from outrider.ui.models.hub_tab import HubTab
 from outrider.ui.models.library_tab import LibraryTab
 from outrider.ui.models.suggested_tab import SuggestedTab
 from outrider.ui.starter import StarterPanel
-from outrider.ui.widgets import STRETCH, Label, Segmented, column, row
+from outrider.ui.widgets import STRETCH, Segmented, column, row
 from outrider.ui.workspace import Workspace
 
 _TITLES = {
@@ -20,7 +20,7 @@ _TITLES = {
 }
 
 
-class ModelsPage(QWidget):
+class ModelsPage(QFrame):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         advisor = Advisor.of(workspace)
@@ -34,8 +34,9 @@ class ModelsPage(QWidget):
             self._stack.addWidget(tab)
         self.tabs = Segmented("Part of the Models page", _TITLES)
         self.tabs.chosen.connect(self.show_tab)
-        top = row(Label("Models", "title"), STRETCH, self.tabs)
-        box = column(top, self._stack, self.downloads, spacing=theme.M, margin=theme.L)
+        self.setProperty("role", "page")
+        box = column(row(self.tabs, STRETCH), self._stack, self.downloads, spacing=theme.M)
+        box.setContentsMargins(theme.L, theme.M, theme.L, theme.M)
         box.setStretch(1, 1)
         self.setLayout(box)
         self.library.wants_models.connect(lambda: self.show_tab("starter"))

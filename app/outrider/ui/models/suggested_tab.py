@@ -23,7 +23,8 @@ class SuggestedTab(QWidget):
         self.browse_button = Button("Other sizes", self._browse, tip=tip)
         self.download_button = Button("Download", self._download, "primary")
         columns = ("Main model", "Draft", "Download", FIT_COLUMN, "Good to know")
-        self.table = Table("Suggested pairs", columns, [self.browse_button, self.download_button], wide=4)
+        buttons = [self.browse_button, self.download_button]
+        self.table = Table("Suggested pairs", columns, buttons, "Select a pair to download it.", wide=4)
         self.table.selection_changed.connect(self._selection_changed)
         self.setLayout(column(self.summary, self.table, spacing=theme.M))
         watch.changed.connect(self._refresh)

@@ -27,9 +27,12 @@ class _Item(QTreeWidgetItem):
 class Table(QWidget):
     selection_changed = Signal()
 
-    def __init__(self, name: str, columns: Sequence[str], buttons: Sequence[QWidget], wide: int = 0) -> None:
-        """The column numbered `wide` takes up the spare room."""
+    def __init__(
+        self, name: str, columns: Sequence[str], buttons: Sequence[QWidget], hint: str, wide: int = 0
+    ) -> None:
+        """`hint` shows while no row is selected. The column numbered `wide` takes up the spare room."""
         super().__init__()
+        self._hint = hint
         self._items: dict[Any, _Item] = {}
         self._figures = [index for index, title in enumerate(columns) if title in _FIGURE_COLUMNS]
         self.view = QTreeWidget()
@@ -105,5 +108,5 @@ class Table(QWidget):
 
     def _selection_changed(self) -> None:
         item = self._selected_item()
-        self.detail.setText(item.row.detail if item else "")
+        self.detail.setText(item.row.detail if item else self._hint)
         self.selection_changed.emit()
