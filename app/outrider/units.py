@@ -14,6 +14,10 @@ def size_text(size: float) -> str:
     return f"{size / MIB:.1f} MiB" if 0 < size < 10 * MIB else f"{size / MIB:.0f} MiB"
 
 
+def parameters_text(count: int) -> str:
+    return f"{count / 1e9:.1f}B" if count >= 999_500_000 else f"{count / 1e6:.{0 if count >= 1e7 else 1}f}M"
+
+
 def measured_rate(tokens_per_second: float) -> str:
     """Without the unit. Estimates are rounded more coarsely, in `fit.wording`."""
     return f"{tokens_per_second:,.0f}" if tokens_per_second >= 100 else f"{tokens_per_second:.1f}"

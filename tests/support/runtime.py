@@ -12,10 +12,8 @@ from outrider.decoding.planner import Planner
 from outrider.decoding.sampling import Sampler
 from outrider.runtime.devices import local_backends
 from outrider.runtime.model import LlamaModel
-from outrider.settings import ModelSettings, Sampling
-from tests.support.simulation import CURVES, FakeClock, small_draft
-
-GREEDY = Sampling(temperature=0)
+from outrider.settings import ModelSettings
+from tests.support.simulation import CURVES, GREEDY, FakeClock, small_draft
 
 
 def opened(path, context=1024, kv_type="f16", **options):

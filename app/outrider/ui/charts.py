@@ -40,6 +40,7 @@ class Chart(pg.PlotWidget):  # type: ignore[misc]
 
 
 def pen(color: str, width: float = 2, *, dashed: bool = False) -> QPen:
+    width *= QGuiApplication.primaryScreen().devicePixelRatio()  # a cosmetic pen counts device pixels
     line = QPen(QColor(color), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
     line.setCosmetic(True)
     return line

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QButtonGroup,
@@ -28,6 +28,7 @@ TextRole = Literal[
     "body", "muted", "small", "strong", "heading", "title", "figure", "good", "warning", "danger"
 ]
 Level = Literal["info", "good", "warning", "danger"]
+_EMPTY_STATE_WIDTH = 560
 STRETCH = None
 Box = TypeVar("Box", bound=QBoxLayout)
 
@@ -242,6 +243,10 @@ class EmptyState(QWidget):
             self.button = Button(*action, "primary")
             self.box.insertWidget(3, self.button, alignment=Qt.AlignmentFlag.AlignHCenter)
         self.setLayout(self.box)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        side = max(theme.XL, (event.size().width() - _EMPTY_STATE_WIDTH) // 2)
+        self.box.setContentsMargins(side, theme.XL, side, theme.XL)
 
 
 class Segmented(QFrame):

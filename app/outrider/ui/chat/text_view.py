@@ -68,9 +68,6 @@ class TextView(QTextBrowser):
         elif not self.is_drawn and not self._next_slice.isActive():
             self._draw_slice()
 
-    def code_texts(self) -> list[str]:
-        return [self._code_text(block) for block in self._code_blocks]
-
     def minimumSizeHint(self) -> QSize:
         return QSize(0, 0)
 

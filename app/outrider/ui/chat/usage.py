@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QWidget
 from outrider.ui import jobs, theme
 from outrider.ui.chat.meter import Meter
 from outrider.ui.widgets import ElidedLabel, Label, column, row
+from outrider.units import GIB
 
 if TYPE_CHECKING:
     from outrider.hardware.monitor import Sample
@@ -29,7 +30,7 @@ def readings(sample: "Sample") -> list[tuple[str, str, float]]:
 
 
 def _memory(name: str, used: int, total: int) -> tuple[str, str, float]:
-    return name, f"{used / 2**30:.1f} of {total / 2**30:.1f} GiB", used / total
+    return name, f"{used / GIB:.1f} of {total / GIB:.1f} GiB", used / total
 
 
 def _watch(job: jobs.Job) -> None:

@@ -9,7 +9,7 @@ from outrider.models.library import Candidate, Entry
 from outrider.models.location import model_stem
 from outrider.models.pairing import GRADES, Pairing
 from outrider.ui.fit.levels import PAIR_LEVELS, Level
-from outrider.units import size_text
+from outrider.units import parameters_text, size_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +75,7 @@ def _row(entry: Entry, pairing: Pairing | None) -> Row:
             GRADES[pairing.grade],
             PAIR_LEVELS[pairing.grade],
         )
-    millions = entry.info.parameters / 1e6
-    count = f"{millions / 1000:.1f}B" if millions >= 999.5 else f"{millions:.3g}M"
+    count = parameters_text(entry.info.parameters)
     return Row(
         entry.path, entry.name, f"{size} · {count} parameters · {entry.info.architecture}", entry.source
     )

@@ -9,7 +9,7 @@ from outrider.fit.verdict import judge_models, place_name
 from outrider.hardware.machine import Machine
 from outrider.models.catalogue import Suggestion, Suggestions
 from outrider.models.info import ModelInfo
-from outrider.units import size_text
+from outrider.units import parameters_text, size_text
 
 Tone = Literal["text", "muted", "good", "warning", "danger"]
 
@@ -38,10 +38,6 @@ class Row:
 
 def size_cell(size: int) -> Cell:
     return Cell(size_text(size), size)
-
-
-def parameters_text(count: int) -> str:
-    return f"{count / 1e9:.1f}B" if count >= 999_500_000 else f"{count / 1e6:.{0 if count >= 1e7 else 1}f}M"
 
 
 def kind_text(info: ModelInfo) -> str:
