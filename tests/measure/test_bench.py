@@ -49,9 +49,11 @@ def test_contenders_alternate_share_a_seed_and_start_fresh_but_for_the_follow_up
     log = []
     bench = Bench([Recorder("x", log), Recorder("y", log)], Sampling(), 2, lambda *_: None, datetime.now())
     bench.run([Workload("a", "hi")], 9)
-    assert log == [("x", 1, True, 1), ("y", 1, True, 1), ("y", 2, True, 1), ("x", 2, True, 1)]
+    wake_ups, timed = log[::2], log[1::2]
+    assert timed == [("x", 1, True, 1), ("y", 1, True, 1), ("y", 2, True, 1), ("x", 2, True, 1)]
+    assert wake_ups == [(name, None, True, 1) for name in "xyyx"]
     bench.run_long()
-    assert log[4:6] == [("x", 1, True, 1), ("x", 1, False, 3)]
+    assert log[9:11] == [("x", 1, True, 1), ("x", 1, False, 3)]
 
 
 @pytest.fixture

@@ -17,7 +17,8 @@ from outrider.settings import Sampling, Speculation
 
 ANSWER_TOKENS = 96
 LONG_ANSWER_TOKENS = 500
-_WARM_UP_TOKENS = 16
+_WARM_UP_TOKENS, _WAKE_UP_TOKENS = 16, 3
+_WARM_UP_REQUEST = "Count from one to twenty."
 _LONG_REQUEST = "Rename the field `rate` to `nightly_price` in this file and print the whole file again."
 _FOLLOW_UP = "Now explain in a few sentences how the total price of a booking is worked out."
 
@@ -79,7 +80,7 @@ class Bench:
     def warm_up(self) -> None:
         for contender in self.contenders:
             self.report("Warming up", 0.0)
-            contender.answer(self._prompt("Count from one to twenty."), self.sampling, _WARM_UP_TOKENS, True)
+            contender.answer(self._prompt(_WARM_UP_REQUEST), self.sampling, _WARM_UP_TOKENS, True)
 
     def run(self, workloads: Sequence[Workload], max_tokens: int) -> list[Run]:
         runs: list[Run] = []
@@ -89,7 +90,7 @@ class Bench:
                 prompt, sampling = self._prompt(workload.prompt), self._sampling(workload.temperature, repeat)
                 for contender in self._in_turn(repeat + index):
                     self.report("Measuring", len(runs) / total)
-                    timing = contender.answer(prompt, sampling, max_tokens, True)
+                    timing = self._fresh_answer(contender, prompt, sampling, max_tokens)
                     if timing.tokens < 2:
                         raise InputError(
                             f"The answer to '{workload.name}' is too short to time (under two tokens)."
@@ -106,7 +107,7 @@ class Bench:
             sampling = self._sampling(0.0, repeat)
             for contender in self._in_turn(repeat):
                 self.report("Measuring the long edit", len(runs) / (2 * self.repeats * len(self.contenders)))
-                edit = contender.answer(prompt, sampling, LONG_ANSWER_TOKENS, True)
+                edit = self._fresh_answer(contender, prompt, sampling, LONG_ANSWER_TOKENS)
                 turns = (*prompt.messages, Message("assistant", edit.text), Message("user", _FOLLOW_UP))
                 follow_up = contender.answer(replace(prompt, messages=turns), sampling, ANSWER_TOKENS, False)
                 runs += [
@@ -114,6 +115,11 @@ class Bench:
                     Run("follow-up", contender.name, repeat, follow_up),
                 ]
         return runs
+
+    def _fresh_answer(self, contender: Contender, prompt: Prompt, sampling: Sampling, tokens: int) -> Timing:
+        # The system may have paged out a contender's weights while the others ran.
+        contender.answer(self._prompt(_WARM_UP_REQUEST), self.sampling, _WAKE_UP_TOKENS, True)
+        return contender.answer(prompt, sampling, tokens, True)
 
     def _prompt(self, text: str) -> Prompt:
         return Prompt((Message("user", text),), thinking=False, now=self.now)
