@@ -11,7 +11,7 @@ from outrider.errors import CancelledError, InputError, PromptTooLongError
 from outrider.measure.fork import examine_fork
 from outrider.measure.records import Fork, Lane, Race, Run, Setup, Survey, Task
 from outrider.measure.runner import Runner, frozen, task_of, without_thinking
-from outrider.measure.wording import LANE_NAMES
+from outrider.measure.wording import LANE_NAMES, kind_name
 from outrider.measure.workloads import Workload, built_in_workloads
 from outrider.settings import Speculation, check_speculation
 
@@ -79,7 +79,8 @@ def run_survey(runner: Runner, base: Task, workloads: Sequence[Workload] | None,
     survey = Survey(_get_ready(runner, tasks, rules), built_in, partial=True)
     with runner.part("", _WARM_UP_SHARE, 1):
         for number, task in enumerate(tasks):
-            with runner.part(task.name, number / len(tasks), (number + 1) / len(tasks)):
+            name = kind_name(task.name) if built_in else task.name
+            with runner.part(name, number / len(tasks), (number + 1) / len(tasks)):
                 race = _race(runner, survey.setup, task, rules)
             survey = replace(survey, races=(*survey.races, race))
             if race.partial:

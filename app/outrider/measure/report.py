@@ -159,9 +159,10 @@ def _tuning_report(tuning: Tuning) -> Report:
     notes = [PARTIAL] * tuning.partial
     if pick:
         memory = f"{memory_text(pick.extra_mib)} of" if pick.draft else "no"
+        gain = f"{tuning.gain(pick):.2f}× the speed with speculation off, for {memory} extra memory"
         notes.append(
-            f"{rate_text(pick.speed)} measured, {tuning.gain(pick):.2f}× the speed with speculation off, for "
-            f"{memory} extra memory. That is on “{excerpt(tuning.task)}”; other work may rank differently."
+            f"{rate_text(pick.speed)} measured{'' if pick.speculation == 'off' else f', {gain}'}. "
+            f"That is on “{excerpt(tuning.task)}”; other work may rank differently."
         )
         if pick != next(each for each in tuning.ranked if each.measured):
             merit = "adapts to other work" if pick.draft else "needs no draft"

@@ -34,9 +34,8 @@ class ContextPanel(QWidget):
         self.chart.setFixedHeight(190)
         self.alone, self.both = self.chart.plot(antialias=True), self.chart.plot(antialias=True)
         self.marker = pg.ScatterPlotItem(size=11)
-        self.limit = pg.InfiniteLine(
-            angle=0, label="", labelOpts={"position": 0.99, "anchors": [(1, 0), (1, 0)]}
-        )
+        # The curves rise to the right, so the label is clearest above the line's left end.
+        self.limit = pg.InfiniteLine(angle=0, label="", labelOpts={"position": 0.01, "anchors": [(0, 1)] * 2})
         self.chart.addItem(self.limit)
         self.chart.addItem(self.marker)
         self._legends = Legend({"main": "main alone"}), Legend({"draft": "with the draft"})
@@ -95,5 +94,6 @@ class ContextPanel(QWidget):
         self.both.setPen(pen(colors.draft))
         self.limit.setPen(pen(colors.danger, 1.5, dashed=True))
         self.limit.label.setColor(colors.danger)
+        self.limit.label.fill = pg.mkBrush(colors.surface)
         self.marker.setBrush(colors.text)
         self.marker.setPen(pen(colors.surface))
