@@ -4,12 +4,16 @@ from datetime import datetime
 
 import pytest
 
+from outrider.chat.message import Message, Prompt
 from outrider.cli.main import main
-from outrider.measure.bench import Bench, Run, Timing
+from outrider.engine.client import Engine
+from outrider.engine.requests import Load
+from outrider.errors import InputError
+from outrider.measure.bench import Bench, EngineContender, Run, Timing
 from outrider.measure.bench_table import rows
 from outrider.measure.ratios import paired_ratio
 from outrider.measure.workloads import Workload
-from outrider.settings import Sampling
+from outrider.settings import LoadSettings, ModelSettings, Sampling
 
 
 def timing(tokens, first, total):
@@ -54,6 +58,14 @@ def test_contenders_alternate_share_a_seed_and_start_fresh_but_for_the_follow_up
     assert wake_ups == [(name, None, True, 1) for name in "xyyx"]
     bench.run_long()
     assert log[9:11] == [("x", 1, True, 1), ("x", 1, False, 3)]
+
+
+def test_a_follow_up_that_lost_its_conversation_is_not_timed(tiny_main):
+    turns = Message("user", "word " * 500), Message("assistant", "Done."), Message("user", "And now?")
+    with Engine() as engine:
+        engine.call(Load(LoadSettings(ModelSettings(tiny_main), None, 256, 1)))
+        with pytest.raises(InputError, match="256 tokens cannot hold the conversation"):
+            EngineContender(engine, "off").answer(Prompt(turns), Sampling(seed=1), 4, False)
 
 
 @pytest.fixture

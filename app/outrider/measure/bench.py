@@ -51,6 +51,11 @@ class EngineContender:
 
     def answer(self, prompt: Prompt, sampling: Sampling, max_tokens: int, fresh: bool) -> Timing:
         answer = self.engine.call(Generate(prompt, sampling, self.speculation, max_tokens, isolated=fresh))
+        if answer.prompt.dropped_messages:
+            raise InputError(
+                f"A context of {answer.prompt.context:,} tokens cannot hold the conversation, so its start "
+                "was left out and the timing would mislead. Give a larger context with -c."
+            )
         times = [each.elapsed for each in answer.rounds]
         # The end marker takes a pass, and the server counts it.
         tokens = len(answer.tokens) + (answer.stop == "end")
