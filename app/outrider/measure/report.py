@@ -158,12 +158,12 @@ def _tuning_report(tuning: Tuning) -> Report:
     ]
     notes = [PARTIAL] * tuning.partial
     if pick:
-        memory = f"{memory_text(pick.extra_mib)} of" if pick.draft else "no"
-        gain = f"{tuning.gain(pick):.2f}× the speed with speculation off, for {memory} extra memory"
-        notes.append(
-            f"{rate_text(pick.speed)} measured{'' if pick.speculation == 'off' else f', {gain}'}. "
-            f"That is on “{excerpt(tuning.task)}”; other work may rank differently."
-        )
+        measured = f"{rate_text(pick.speed)} measured"
+        if pick.speculation != "off":
+            memory = f"{memory_text(pick.extra_mib)} of" if pick.draft else "no"
+            measured += f", {tuning.gain(pick):.2f}× the speed with speculation off"
+            measured += f", for {memory} extra memory"
+        notes.append(f"{measured}. That is on “{excerpt(tuning.task)}”; other work may rank differently.")
         if pick != next(each for each in tuning.ranked if each.measured):
             merit = "adapts to other work" if pick.draft else "needs no draft"
             notes.append(f"It is within 3% of the fastest, and {merit}.")
