@@ -79,8 +79,7 @@ class DiagnosticsDialog(QDialog):
             "Check devices", self.prove, tip="Runs tiny models on each device, like 'outrider doctor --check'"
         )
         again, close = Button("Refresh", self.check), Button("Close", self.accept, "primary")
-        buttons = row(self._status, again, self.prove_button, self.copy_button, close)
-        buttons.setStretch(0, 1)
+        buttons = row(self._status, again, self.prove_button, self.copy_button, close, grow=self._status)
         self.setLayout(column(self._area, buttons, spacing=theme.M, margin=theme.L))
         close.setFocus()
 

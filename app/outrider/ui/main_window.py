@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QIcon
-from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QWidget
 
 from outrider import paths
 from outrider.prompting.message import Prompt
@@ -19,7 +19,7 @@ from outrider.ui.fit.advisor import Advisor
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
-from outrider.ui.widgets import Notice, column
+from outrider.ui.widgets import Notice, column, stacked
 from outrider.ui.workspace import Workspace
 
 _USUAL_SIZE = QSize(1280, 720)
@@ -116,18 +116,15 @@ class MainWindow(QMainWindow):
         sidebar = QWidget()
         sidebar.setLayout(column(self.navigation, self.chat_list, spacing=theme.M, margin=theme.S))
         sidebar.setMinimumWidth(150)
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self.chat)
+        self._stack = stacked(self.chat)
         self._splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
         self._splitter.addWidget(sidebar)
         self._splitter.addWidget(self._stack)
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setSizes([200, 1080])
         notices = column(self.banner, self.store_notice, self.settings_notice, self.notice, spacing=1)
-        box = column(self.model_bar, notices, self._splitter, spacing=0)
-        box.setStretch(2, 1)
         content = QWidget()
-        content.setLayout(box)
+        content.setLayout(column(self.model_bar, notices, self._splitter, spacing=0, grow=self._splitter))
         self.setCentralWidget(content)
         room = self.screen().availableGeometry().size() - _FRAME
         self.resize(_USUAL_SIZE.boundedTo(room))

@@ -85,9 +85,7 @@ class StarterPanel(QWidget):
         holder = QWidget()
         holder.setLayout(body)
         holder.setMaximumWidth(_WIDTH)
-        box = row(STRETCH, holder, STRETCH, margin=theme.L)
-        box.setStretchFactor(holder, 100)
-        self.setLayout(box)
+        self.setLayout(row(STRETCH, holder, STRETCH, margin=theme.L, grow={holder: 100}))
 
     @property
     def main_format(self) -> MainFormat:

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QScrollArea,
+    QStackedWidget,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -31,28 +32,37 @@ Level = Literal["info", "good", "warning", "danger"]
 _EMPTY_STATE_WIDTH = 560
 STRETCH = None
 Box = TypeVar("Box", bound=QBoxLayout)
+Item = QWidget | QLayout
+Margin = int | tuple[int, int, int, int]  # left, top, right, bottom
+Grow = Item | Mapping[Item, int] | None
 
 
-def row(*items: QWidget | QLayout | None, spacing: int = theme.S, margin: int = 0) -> QHBoxLayout:
-    """Side by side. `STRETCH` takes up the spare room."""
-    return _fill(QHBoxLayout(), items, spacing, margin)
+def row(*items: Item | None, spacing: int = theme.S, margin: Margin = 0, grow: Grow = None) -> QHBoxLayout:
+    """Side by side. The spare room goes to `STRETCH`, and to `grow`: one item, or several by their shares."""
+    return _fill(QHBoxLayout(), items, spacing, margin, grow)
 
 
-def column(*items: QWidget | QLayout | None, spacing: int = theme.S, margin: int = 0) -> QVBoxLayout:
-    return _fill(QVBoxLayout(), items, spacing, margin)
+def column(*items: Item | None, spacing: int = theme.S, margin: Margin = 0, grow: Grow = None) -> QVBoxLayout:
+    return _fill(QVBoxLayout(), items, spacing, margin, grow)
 
 
-def _fill(box: Box, items: tuple[QWidget | QLayout | None, ...], spacing: int, margin: int) -> Box:
+def _fill(box: Box, items: tuple[Item | None, ...], spacing: int, margin: Margin, grow: Grow) -> Box:
     box.setSpacing(spacing)
-    box.setContentsMargins(margin, margin, margin, margin)
+    box.setContentsMargins(*(margin,) * 4 if isinstance(margin, int) else margin)
     for item in items:
         if item is None:
             box.addStretch(1)
-        elif isinstance(item, QLayout):
-            box.addLayout(item)
         else:
-            box.addWidget(item)
+            share = grow.get(item, 0) if isinstance(grow, Mapping) else int(item is grow)
+            box.addLayout(item, share) if isinstance(item, QLayout) else box.addWidget(item, share)
     return box
+
+
+def stacked(*widgets: QWidget) -> QStackedWidget:
+    stack = QStackedWidget()
+    for widget in widgets:
+        stack.addWidget(widget)
+    return stack
 
 
 def scrolling(widget: QWidget) -> QScrollArea:
@@ -163,9 +173,9 @@ class Notice(QFrame):
         self.label = Label(wrap=True)
         self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.fix_button = Button("", self._apply_fix)
-        self.box = row(self.label, self.fix_button)
-        self.box.setStretch(0, 1)
-        self.box.setContentsMargins(theme.M, theme.S, theme.S, theme.S)
+        self.box = row(
+            self.label, self.fix_button, margin=(theme.M, theme.S, theme.S, theme.S), grow=self.label
+        )
         if closable:
             self.box.addWidget(IconButton("close", "Dismiss", self._dismiss))
         self.setLayout(self.box)
@@ -208,9 +218,7 @@ class ProgressRow(QWidget):
         self.bar = QProgressBar(textVisible=False)
         self.bar.setMinimumWidth(80)
         self.cancel_button = Button("Cancel", self.cancelled.emit)
-        box = row(self.label, self.bar, self.cancel_button, spacing=theme.M)
-        box.setStretch(1, 1)
-        self.setLayout(box)
+        self.setLayout(row(self.label, self.bar, self.cancel_button, spacing=theme.M, grow=self.bar))
         self.hide()
 
     def show_progress(self, text: str, fraction: float | None = None) -> None:

@@ -71,15 +71,13 @@ class AnswerView(TurnView):
             self.regenerate_button,
             self.more_button,
         )
-        tools = row(self.figures, *buttons, spacing=theme.XS)
-        tools.setStretch(0, 1)
         self._editor_place = column(
             self.model,
             row(self.thinking_button, STRETCH),
             self.thinking,
             self.body,
             self.remarks,
-            tools,
+            row(self.figures, *buttons, spacing=theme.XS, grow=self.figures),
         )
         self.setLayout(self._editor_place)
         self._reopen_editor()

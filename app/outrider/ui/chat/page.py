@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QCoreApplication, QEvent
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QFrame, QSplitter, QStackedWidget
+from PySide6.QtWidgets import QFrame, QSplitter
 
 from outrider.chat.conversation import Chat, Turn
 from outrider.engine.client import Engine
@@ -28,7 +28,7 @@ from outrider.ui.chat.text_size import TextSize
 from outrider.ui.chat.transcript import Transcript
 from outrider.ui.chat.turn_view import TurnState
 from outrider.ui.chat.welcome import Welcome
-from outrider.ui.widgets import Legend, Notice, ProgressRow, column
+from outrider.ui.widgets import Legend, Notice, ProgressRow, column, stacked
 from outrider.ui.workspace import Workspace
 
 # Seconds between repaints of the text and of the charts. On a processor, painting takes the model's cores.
@@ -91,18 +91,12 @@ class ChatPage(QSplitter):
         event.accept()
 
     def _lay_out(self) -> None:
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self.welcome)
-        self._stack.addWidget(self.transcript)
-        below = column(
-            self.template_notice, self.notice, self.undo_notice, self.progress, self.legend, self.composer
-        )
-        below.setContentsMargins(theme.L, theme.S, theme.L, theme.M)
-        box = column(self.find_bar, self._stack, below, spacing=0)
-        box.setStretch(1, 1)
+        self._stack = stacked(self.welcome, self.transcript)
+        notices = self.template_notice, self.notice, self.undo_notice, self.progress
+        below = column(*notices, self.legend, self.composer, margin=(theme.L, theme.S, theme.L, theme.M))
         middle = QFrame()
         middle.setProperty("role", "page")
-        middle.setLayout(box)
+        middle.setLayout(column(self.find_bar, self._stack, below, spacing=0, grow=self._stack))
         self.addWidget(middle)
         self.addWidget(self.side)
         self.setStretchFactor(0, 1)

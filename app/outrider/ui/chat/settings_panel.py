@@ -94,9 +94,9 @@ class SettingsPanel(QWidget):
         self._add(
             "Template", self.template, "How messages are laid out for the main model. Automatic is its own."
         )
-        box = column(self.system_prompt, Label("Sampling", "strong"), self._form)
-        box.setStretch(0, 1)
-        self.setLayout(box)
+        self.setLayout(
+            column(self.system_prompt, Label("Sampling", "strong"), self._form, grow=self.system_prompt)
+        )
         workspace.sampling_changed.connect(self._show_sampling)
         self._show_sampling()
 

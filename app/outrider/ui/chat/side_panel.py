@@ -1,13 +1,13 @@
 """The panel beside the chat: the answer's speed, or the chat's settings."""
 
-from PySide6.QtWidgets import QStackedWidget, QWidget
+from PySide6.QtWidgets import QWidget
 
 from outrider.service.answering import Answering
 from outrider.service.chats import Chats
 from outrider.ui import theme
 from outrider.ui.chat.settings_panel import SettingsPanel
 from outrider.ui.chat.speed_panel import SpeedPanel
-from outrider.ui.widgets import Segmented, column, scrolling
+from outrider.ui.widgets import Segmented, column, scrolling, stacked
 from outrider.ui.workspace import Workspace
 
 
@@ -18,9 +18,7 @@ class SidePanel(QWidget):
         self.tabs.chosen.connect(self.show_tab)
         self.speed = SpeedPanel()
         self.settings = SettingsPanel(workspace, chats, answering)
-        self._stack = QStackedWidget()
-        for panel in (self.speed, self.settings):
-            self._stack.addWidget(scrolling(panel))
+        self._stack = stacked(scrolling(self.speed), scrolling(self.settings))
         self.setLayout(column(self.tabs, self._stack, margin=theme.M))
         self.setMinimumWidth(290)
 

@@ -49,24 +49,17 @@ class SpeedPanel(QWidget):
         set_tooltip(
             self._leaf_legend, "Second choices checked beside the chain. One that is kept counts as kept."
         )
-        self._slots = (column(), column())
+        self._slots = (column(STRETCH), column(STRETCH))
         unit = Label("tok/s", "muted")
-        self._box = column(
-            column(row(self.speed, unit, STRETCH), self.gain, self.activity, spacing=0),
-            column(Label("Speed", "strong"), self._speed_legend, self._slots[0], spacing=2),
-            column(
-                Label("Guesses kept", "strong"), guess_legend, self._leaf_legend, self._slots[1], spacing=2
-            ),
-            column(
-                Label("Where the time went", "strong"), self.time_meter, self.time_legend, spacing=theme.XS
-            ),
-            self.usage,
+        top = column(row(self.speed, unit, STRETCH), self.gain, self.activity, spacing=0)
+        speed = column(Label("Speed", "strong"), self._speed_legend, self._slots[0], spacing=2)
+        kept = column(
+            Label("Guesses kept", "strong"), guess_legend, self._leaf_legend, self._slots[1], spacing=2
         )
-        for index in (1, 2):
-            self._box.setStretch(index, 1)
-        for slot in self._slots:
-            slot.addStretch(1)
-        self.setLayout(self._box)
+        time = column(
+            Label("Where the time went", "strong"), self.time_meter, self.time_legend, spacing=theme.XS
+        )
+        self.setLayout(column(top, speed, kept, time, self.usage, grow={speed: 1, kept: 1}))
         theme.changed.connect(self._draw)
         self.show_answer(None, [])
 

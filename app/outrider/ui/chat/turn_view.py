@@ -168,9 +168,7 @@ class QuestionView(TurnView):
         tools = row(
             STRETCH, self._versions, self.copy_button, self.edit_button, self.delete_button, spacing=theme.XS
         )
-        box = column(bubble, tools, spacing=0)
-        box.setContentsMargins(2 * theme.XL, 0, 0, 0)
-        self.setLayout(box)
+        self.setLayout(column(bubble, tools, spacing=0, margin=(2 * theme.XL, 0, 0, 0)))
         self.body.drawn.connect(actions.drawn)
         self.body.show_text(turn.text)
         self.body.setVisible(bool(turn.text))

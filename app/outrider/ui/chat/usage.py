@@ -57,9 +57,7 @@ class UsagePanel(QWidget):
         while len(self.rows) < len(values):
             self.rows.append((ElidedLabel(role="small"), Label(role="small"), Meter("")))
             name, figure, meter = self.rows[-1]
-            line = row(name, figure)
-            line.setStretch(0, 1)
-            self._box.addLayout(column(line, meter, spacing=2))
+            self._box.addLayout(column(row(name, figure, grow=name), meter, spacing=2))
         for index, (name, figure, meter) in enumerate(self.rows):
             for widget in (name, figure, meter):
                 widget.setVisible(index < len(values))

@@ -24,9 +24,7 @@ DRAFT_SERIES = ("draft", "rejected", "text", "other")
 
 def titled(chart: Chart, legend: Mapping[str, str] | QWidget, tip: str = "") -> QVBoxLayout:
     key = legend if isinstance(legend, QWidget) else Legend(legend)
-    box = column(Label(chart.accessibleName(), "strong", tip=tip), key, chart, spacing=0)
-    box.setStretch(2, 1)
-    return box
+    return column(Label(chart.accessibleName(), "strong", tip=tip), key, chart, spacing=0, grow=chart)
 
 
 class _Drawn(Chart):

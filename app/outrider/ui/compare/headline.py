@@ -50,8 +50,7 @@ class Headline(QWidget):
         self.difference = Notice(closable=False)
         badges = column(STRETCH, row(self.partial, self.badge), STRETCH, spacing=0)
         figure = column(STRETCH, self.figure, self.spread, STRETCH, spacing=0)
-        top = row(figure, self.reason, badges, spacing=theme.XL)
-        top.setStretch(1, 1)
+        top = row(figure, self.reason, badges, spacing=theme.XL, grow=self.reason)
         self.setLayout(column(top, self.difference))
         self._tone = "text"
         theme.follow(self._restyle)

@@ -54,8 +54,8 @@ class KindsTab(TableTab):
             "text": "95% range",
         }
         hint = Label("Double-click a row to see its race.", "small")
-        sheet = column(self.headline, self.notes, titled(self.chart, legend), self.table, hint)
-        sheet.setStretch(2, 1)
+        chart = titled(self.chart, legend)
+        sheet = column(self.headline, self.notes, chart, self.table, hint, grow=chart)
         self.table.setFixedHeight(6 * self.table.verticalHeader().defaultSectionSize() + theme.XL + theme.M)
         empty = EmptyState(
             "Where does a draft help you?",

@@ -47,14 +47,8 @@ class LanePane(Card):
         font = theme.code_font()
         font.setPointSizeF(font.pointSizeF() * 0.9)
         self.text.setFont(font)
-        box = column(
-            row(self.name, STRETCH, self.speed),
-            self._track,
-            self.text,
-            row(self.status, STRETCH, self.basis),
-            spacing=theme.XS,
-        )
-        box.setStretch(2, 1)
+        top, bottom = row(self.name, STRETCH, self.speed), row(self.status, STRETCH, self.basis)
+        box = column(top, self._track, self.text, bottom, spacing=theme.XS, grow=self.text)
         super().__init__(box)
         box.setContentsMargins(theme.M, theme.S, theme.M, theme.S)
         self._rounds: list[Round] = []

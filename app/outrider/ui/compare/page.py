@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QFrame, QStackedWidget, QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from outrider.engine.client import Engine
 from outrider.errors import InputError, OutriderError
@@ -25,7 +25,7 @@ from outrider.ui.compare.menus import ExportButton, StoredButton
 from outrider.ui.compare.race_tab import RaceTab
 from outrider.ui.compare.tab import Tab, Work
 from outrider.ui.compare.tune_tab import TuneTab
-from outrider.ui.widgets import STRETCH, Button, Notice, ProgressRow, Segmented, column, row
+from outrider.ui.widgets import STRETCH, Button, Notice, ProgressRow, Segmented, column, row, stacked
 from outrider.ui.workspace import Workspace
 
 # Painting takes cores that the models may need, so it is rare, and the same for every lane.
@@ -192,17 +192,11 @@ class ComparePage(QFrame):
         self.progress.cancel_button.setText("Stop")
         self._actions = QWidget()
         self._actions.setLayout(row(STRETCH, self.stored_button, self.export_button, self.command_button))
-        self._stack = QStackedWidget()
-        for tab in self._tabs.values():
-            self._stack.addWidget(tab)
-        header = row(self.switch, self.progress, self._actions, spacing=theme.XL)
-        header.setStretch(1, 1)
-        header.setStretch(2, 1)
-        top = column(header, self.notice)
-        top.setContentsMargins(theme.L, theme.M, theme.L, 0)
-        box = column(top, self._stack)
-        box.setStretch(1, 1)
-        self.setLayout(box)
+        self._stack = stacked(*self._tabs.values())
+        tools = self.progress, self._actions
+        header = row(self.switch, *tools, spacing=theme.XL, grow=dict.fromkeys(tools, 1))
+        top = column(header, self.notice, margin=(theme.L, theme.M, theme.L, 0))
+        self.setLayout(column(top, self._stack, grow=self._stack))
         self.setFocusProxy(self.race.prompt)
 
     def _connect(self) -> None:

@@ -204,13 +204,11 @@ class RaceTab(Tab):
 
     def _lay_out(self) -> None:
         prompt, options = self.prompt, self.options
-        actions = row(prompt.examples, self.replay_button, self.start_button)
-        actions.setStretch(2, 1)
+        actions = row(prompt.examples, self.replay_button, self.start_button, grow=self.start_button)
         settings = column(row(options.numbers(), options.copy_lane), STRETCH, actions, spacing=0)
-        controls = row(prompt, settings, spacing=theme.M)
-        controls.setStretch(0, 1)
-        panes = row(*self.panes.values(), spacing=theme.M)
-        charts = row(
+        controls = row(prompt, settings, spacing=theme.M, grow=prompt)
+        panes = row(*self.panes.values(), spacing=theme.M, grow=dict.fromkeys(self.panes.values(), 1))
+        boxes = (
             titled(self.progress_chart, self._lane_legend()),
             titled(
                 self.position_chart,
@@ -218,14 +216,9 @@ class RaceTab(Tab):
                 "Acceptance by position. A guess is kept only if all before it in its round were.",
             ),
             titled(self.time_chart, {"draft": "draft", "main": "check", "other": "rest"}),
-            spacing=theme.L,
         )
-        for index in range(3):
-            panes.setStretch(index, 1)
-            charts.setStretch(index, 1)
-        sheet = column(self.headline, panes, self.worth, charts)
-        sheet.setStretch(1, 3)
-        sheet.setStretch(3, 2)
+        charts = row(*boxes, spacing=theme.L, grow=dict.fromkeys(boxes, 1))
+        sheet = column(self.headline, panes, self.worth, charts, grow={panes: 3, charts: 2})
         empty = EmptyState(
             "Is the draft faster on your prompt?",
             "Type a prompt above, or press “Compare this” under any answer. Outrider answers it with the "

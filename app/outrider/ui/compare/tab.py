@@ -76,9 +76,7 @@ class Tab(QWidget):
         self._stack.addWidget(empty)
         self._stack.addWidget(area := scrolling(self.sheet))
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
-        box = column(self.controls, self._stack, spacing=0)
-        box.setStretch(1, 1)
-        self.setLayout(box)
+        self.setLayout(column(self.controls, self._stack, spacing=0, grow=self._stack))
 
     def attempt(self, action: Callable[[], object]) -> None:
         try:

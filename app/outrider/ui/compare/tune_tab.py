@@ -38,15 +38,12 @@ class TuneTab(TableTab):
         settings = column(
             row(self.prompt.examples, *labelled(self.tokens)), STRETCH, self.start_button, spacing=0
         )
-        controls = row(self.prompt, settings, spacing=theme.M)
-        controls.setStretch(0, 1)
+        controls = row(self.prompt, settings, spacing=theme.M, grow=self.prompt)
         chart = titled(self.chart, Label("lines are predicted, dots are measured", "small"))
         chart.addLayout(self._legend)
-        body = row(column(self.table, row(self.apply_button, STRETCH)), chart, spacing=theme.L)
-        body.setStretch(0, 5)
-        body.setStretch(1, 3)
-        sheet = column(self.headline, self.notes, body)
-        sheet.setStretch(2, 1)
+        table = column(self.table, row(self.apply_button, STRETCH))
+        body = row(table, chart, spacing=theme.L, grow={table: 5, chart: 3})
+        sheet = column(self.headline, self.notes, body, grow=body)
         empty = EmptyState(
             "Which draft, and how many guesses?",
             "Outrider scores every draft in your library that suits the main model, predicts each length, "

@@ -17,9 +17,8 @@ class AdviceRow(QWidget):
         super().__init__()
         self.text, self.outcome = Label(wrap=True), Label(role="small", wrap=True)
         self.button = Button("Try")
-        box = row(column(self.text, self.outcome, spacing=0), self.button)
-        box.setStretch(0, 1)
-        self.setLayout(box)
+        texts = column(self.text, self.outcome, spacing=0)
+        self.setLayout(row(texts, self.button, grow=texts))
 
 
 class AdvicePanel(QWidget):

@@ -94,9 +94,7 @@ class FitPage(QFrame):
         left = column(Card(column(self.context)), self._chart_card, sizes, STRETCH, spacing=theme.M)
         cards = Card(column(self.ways)), self._advice_card, self._speed_card, self._pair_card
         right = column(self.reason, self.warnings, *cards, STRETCH, spacing=theme.M)
-        columns = row(left, right, spacing=theme.M)
-        for side in (0, 1):
-            columns.setStretch(side, 1)
+        columns = row(left, right, spacing=theme.M, grow={left: 1, right: 1})
         legend = row(Legend(_OWNERS), self.bar_key, STRETCH)
         top = row(self.headline, self.pace, STRETCH, spacing=theme.M)
         self._answer = QWidget()
@@ -104,11 +102,10 @@ class FitPage(QFrame):
             column(top, column(self.memory, legend, spacing=theme.XS), columns, spacing=theme.S)
         )
         self.empty.hide()
-        box = column(self.what_if, self._answer, self.empty, spacing=0, margin=theme.L)
-        for index in (1, 2):
-            box.setStretch(index, 1)
-        content = QWidget()
-        content.setLayout(box)
+        content, below = QWidget(), (self._answer, self.empty)
+        content.setLayout(
+            column(self.what_if, *below, spacing=0, margin=theme.L, grow=dict.fromkeys(below, 1))
+        )
         scroll = QScrollArea(widgetResizable=True)
         scroll.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         scroll.setWidget(content)

@@ -71,8 +71,7 @@ class SettingsDialog(QDialog):
             STRETCH,
             self.add_button,
         )
-        end = row(self.verdict, self.reset_button, Button("Done", self.accept, "primary"))
-        end.setStretch(0, 1)
+        end = row(self.verdict, self.reset_button, Button("Done", self.accept, "primary"), grow=self.verdict)
         box = column(Card(both), models, Card(remotes), self.memory, end, spacing=theme.M, margin=theme.L)
         box.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
         self.setLayout(box)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QLineEdit, QStackedWidget, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from outrider.errors import InputError, OutriderError
 from outrider.models.info import ModelInfo
@@ -25,7 +25,7 @@ from outrider.ui.models.rows import (
     problem_cell,
 )
 from outrider.ui.models.table import Table
-from outrider.ui.widgets import Button, EmptyState, Notice, ProgressRow, column, row
+from outrider.ui.widgets import Button, EmptyState, Notice, ProgressRow, column, row, stacked
 
 if TYPE_CHECKING:  # the hub's client is slow to import, so the jobs import it
     from outrider.models.hub import RemoteModel
@@ -63,11 +63,8 @@ class HubTab(QWidget):
             "Select a file to download it, or to see why it does or does not fit.",
         )
         self.table.selection_changed.connect(self._selection_changed)
-        self._stack = QStackedWidget()
         text = "Search by name, or paste a repository's link, to see which files fit before you download."
-        self._stack.addWidget(EmptyState("Find a model on Hugging Face", text))
-        self._stack.addWidget(self.table)
-        self._stack.addWidget(self.found)
+        self._stack = stacked(EmptyState("Find a model on Hugging Face", text), self.table, self.found)
         top = row(self.link, Button("Find", self.look_up))
         self.setLayout(column(top, self.notice, self._stack, self.progress, spacing=theme.M))
         watch.changed.connect(self.refresh)

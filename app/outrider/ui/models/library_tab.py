@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QStackedWidget, QWidget
+from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QWidget
 
 from outrider import paths
 from outrider.errors import OutriderError
@@ -28,7 +28,7 @@ from outrider.ui.models.rows import (
     problem_cell,
 )
 from outrider.ui.models.table import Table
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, row
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, row, stacked
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 
@@ -52,12 +52,9 @@ class LibraryTab(QWidget):
             "Library", columns, buttons, "Select a model to use it, or to see why it does or does not fit."
         )
         self.table.selection_changed.connect(self._selection_changed)
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self.table)
         text = "Models of LM Studio, Ollama and llama.cpp appear here, and so do those in folders you add."
-        self._stack.addWidget(
-            EmptyState("No models yet", text, ("Get the starter pair", self.wants_models.emit))
-        )
+        empty = EmptyState("No models yet", text, ("Get the starter pair", self.wants_models.emit))
+        self._stack = stacked(self.table, empty)
         add = Button(
             "Add folder…", self._ask_for_folder, tip="Its models are listed where they are, not copied"
         )

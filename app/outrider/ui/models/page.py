@@ -1,6 +1,6 @@
 """The Models page."""
 
-from PySide6.QtWidgets import QFrame, QStackedWidget
+from PySide6.QtWidgets import QFrame
 
 from outrider import paths
 from outrider.models.catalogue import USUAL_QUANTISATION, hub_link
@@ -12,7 +12,7 @@ from outrider.ui.models.hub_tab import HubTab
 from outrider.ui.models.library_tab import LibraryTab
 from outrider.ui.models.suggested_tab import SuggestedTab
 from outrider.ui.starter import StarterPanel
-from outrider.ui.widgets import STRETCH, Segmented, column, row
+from outrider.ui.widgets import STRETCH, Segmented, column, row, stacked
 from outrider.ui.workspace import Workspace
 
 _TITLES = {
@@ -33,16 +33,12 @@ class ModelsPage(QFrame):
         self.suggested = SuggestedTab(advisor.devices, self.downloads)
         self.hub = HubTab(advisor.devices, self.downloads)
         self.starter = StarterPanel(workspace, offers_others=False)
-        self._stack = QStackedWidget()
-        for tab in (self.library, self.suggested, self.hub, self.starter):
-            self._stack.addWidget(tab)
+        self._stack = stacked(self.library, self.suggested, self.hub, self.starter)
         self.tabs = Segmented("Part of the Models page", _TITLES)
         self.tabs.chosen.connect(self.show_tab)
         self.setProperty("role", "page")
-        box = column(row(self.tabs, STRETCH), self._stack, self.downloads, spacing=theme.M)
-        box.setContentsMargins(theme.L, theme.M, theme.L, theme.M)
-        box.setStretch(1, 1)
-        self.setLayout(box)
+        parts = row(self.tabs, STRETCH), self._stack, self.downloads
+        self.setLayout(column(*parts, spacing=theme.M, margin=(theme.L, theme.M) * 2, grow=self._stack))
         self.library.wants_models.connect(lambda: self.show_tab("starter"))
         self.suggested.browse_requested.connect(self._browse)
         workspace.library_changed.connect(self.hub.refresh)

@@ -76,9 +76,7 @@ class Table(QWidget):
         self.detail = Label(role="muted", wrap=True)
         self.detail.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.detail.setMinimumSize(1, 3 * self.fontMetrics().lineSpacing())
-        footer = row(self.detail, *buttons)
-        footer.setStretch(0, 1)
-        self.setLayout(column(self.view, footer))
+        self.setLayout(column(self.view, row(self.detail, *buttons, grow=self.detail)))
         theme.changed.connect(self.view.viewport().update)
 
     @property

@@ -62,8 +62,8 @@ class ApiDialog(QDialog):
             self.notice,
             self.access,
             self.requests,
+            grow=self.requests,
         )
-        left.setStretchFactor(self.requests, 1)
         charts = scrolling(self.requests.speed)
         charts.setFixedWidth(_CHARTS_WIDTH)
         self.setLayout(row(left, charts, spacing=theme.XL, margin=theme.L))
