@@ -30,23 +30,26 @@ class Job:
     """Reports any number of events, then ends in exactly one outcome: done, failed or cancelled.
 
     The work is handed its job, and calls `report`, `progress` and `check` on it. A failure is always an
-    `OutriderError`, so `str(error)` can be shown as it is.
+    `OutriderError`, so `str(error)` can be shown as it is. `Job()` has ended already, and stands for none.
     """
 
     ended = Signal()  # after the outcome's callback, whichever it was
 
-    def __init__(self, work: Callable[["Job"], Result], **callbacks: Unpack[Callbacks[Result]]) -> None:
+    def __init__(
+        self, work: Callable[["Job"], Result] | None = None, **callbacks: Unpack[Callbacks[Result]]
+    ) -> None:
         super().__init__()
         self.id = next(_ids)
-        self.active = True
+        self.active = work is not None
         self.result: Any = None
         self.error: OutriderError | CancelledError | None = None
         self.cancel_event = threading.Event()
         self.interrupt: Callable[[], object] | None = None  # wakes work that cannot poll `check`
-        self._work: Callable[[Job], Any] = work
+        self._work: Callable[[Job], Any] = work or bool
         self._callbacks: dict[str, Any] = dict(callbacks)
         self.loop = current_loop()
-        _unfinished.add(self)
+        if self.active:
+            _unfinished.add(self)
 
     def cancel(self) -> None:
         """Ask the work to end. Never blocks; the outcome still arrives."""
@@ -62,6 +65,10 @@ class Job:
     @property
     def cancelled(self) -> bool:
         return self.cancel_event.is_set()
+
+    @property
+    def wanted(self) -> bool:
+        return self.active and not self.cancelled
 
     def check(self) -> None:
         if self.cancelled:

@@ -16,7 +16,7 @@ class ReadingAhead:
     def __init__(self, workspace: Workspace, prompt: Callable[[tuple[Message, ...]], Prompt]) -> None:
         self._workspace, self._prompt = workspace, prompt
         self._chat = Chat()
-        self.job: Job | None = None
+        self.job = Job()
 
     def note_typing(self, chat: Chat) -> None:
         self._chat = chat
@@ -26,8 +26,7 @@ class ReadingAhead:
     def stop(self) -> None:
         """What was read by now is kept."""
         self._workspace.loop.forget(self._read)
-        if self.job:
-            self.job.abandon()
+        self.job.abandon()
 
     def _read(self) -> None:
         workspace, chat, loaded = self._workspace, self._chat, self._workspace.loaded

@@ -53,7 +53,7 @@ class Order:
     sampling: Mapping[str, Any]  # the fields that the client set; the model recommends the others
     tell: Callable[[Message], object]
     served: Served
-    job: Job | None = None
+    job: Job = field(default_factory=Job)
     tried_loading: bool = False
     previous: Round | None = None
     plain_speed: PlainSpeed | None = None
@@ -189,8 +189,7 @@ class Serving:
 
     def _end(self, order: Order, outcome: str) -> None:
         self._orders.remove(order)
-        if order.job:
-            order.job.abandon()
+        order.job.abandon()
         order.served.outcome = outcome
         self.changed.emit(order.served)
         self.ended.emit(order.served)

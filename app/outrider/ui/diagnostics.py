@@ -65,7 +65,7 @@ class DiagnosticsDialog(QDialog):
     def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._workspace = workspace
-        self._job: Job | None = None
+        self._job = Job()
         self.diagnosis: Diagnosis | None = None
         self.report: BugReport | None = None
         self.setWindowTitle("Diagnostics")
@@ -90,11 +90,11 @@ class DiagnosticsDialog(QDialog):
 
     def hideEvent(self, event: QHideEvent) -> None:
         super().hideEvent(event)
-        if self._job and not event.spontaneous():  # closed, not minimised
+        if not event.spontaneous():  # closed, not minimised
             self._job.abandon()
 
     def check(self) -> None:
-        if not (self._job and self._job.active and not self._job.cancelled):
+        if not self._job.wanted:
             self._start(_examine, self._show)
 
     def prove(self) -> None:

@@ -40,7 +40,7 @@ class StarterPanel(QWidget):
     def __init__(self, workspace: Workspace, *, offers_others: bool = True) -> None:
         super().__init__()
         self._workspace = workspace
-        self._job: jobs.Job | None = None
+        self._job = jobs.Job()
         self._download_bytes = dict.fromkeys(MAIN_FORMATS, MAIN.download_bytes + DRAFT.download_bytes)
         self.formats = Segmented(
             "The main model's format",
@@ -50,7 +50,7 @@ class StarterPanel(QWidget):
         self.formats.chosen.connect(lambda _: self._refresh())
         self.button = Button("", self.start, "primary")
         self.progress = ProgressRow()
-        self.progress.cancelled.connect(self._cancel)
+        self.progress.cancelled.connect(lambda: self._job.cancel())
         self.notice = Notice()
         self._format_note = Label(role="small", wrap=True)
         self._lay_out(offers_others)
@@ -92,7 +92,7 @@ class StarterPanel(QWidget):
         return next(each for each in MAIN_FORMATS if each == self.formats.value())
 
     def start(self) -> None:
-        if self._job:
+        if self._job.active:
             return
         main_format = self.main_format
         self._job = jobs.start(
@@ -125,12 +125,8 @@ class StarterPanel(QWidget):
         else:
             self.button.setText("Get the starter pair (already downloaded)")
         self._format_note.setText(_FORMAT_NOTES[self.main_format])
-        self.button.setVisible(self._job is None)
-        self.formats.setEnabled(self._job is None)
-
-    def _cancel(self) -> None:
-        if self._job:
-            self._job.cancel()
+        self.button.setVisible(not self._job.active)
+        self.formats.setEnabled(not self._job.active)
 
     def _use(self, choice_at_start: Choice, pair: StarterPair) -> None:
         self._workspace.library_changed.emit()
@@ -142,7 +138,6 @@ class StarterPanel(QWidget):
         self.notice.show_message(str(error), fix=("Try again", self.start))
 
     def _ended(self) -> None:
-        self._job = None
         self.progress.hide()
         self._refresh()
         self._measure_download()

@@ -37,7 +37,7 @@ class ChatList(QWidget):
         self._chats, self._answering = chats, answering
         self._deleted: list[str] = []
         self._selecting = False
-        self._search_job: Job | None = None
+        self._search_job = Job()
         self._model = ChatRows()
         # Queued, because renaming lists the chats again and the editor is still closing.
         self._model.renamed.connect(chats.rename, Qt.ConnectionType.QueuedConnection)
@@ -74,8 +74,7 @@ class ChatList(QWidget):
 
     def refresh(self) -> None:
         self._searching.stop()
-        if self._search_job:
-            self._search_job.abandon()
+        self._search_job.abandon()
         if text := self.search.text().strip():
             self._search_job = self._chats.search(text, self._show)
             self._show(self._model.chats)
@@ -86,8 +85,7 @@ class ChatList(QWidget):
         """A key acts on the results of what was typed before it."""
         if self._searching.isActive():
             self.refresh()
-        if job := self._search_job:
-            job.loop.run_until(lambda: not job.active)
+        self._search_job.loop.run_until(lambda: not self._search_job.active)
 
     def _show(self, summaries: list[ListedChat]) -> None:
         self._selecting = True

@@ -48,7 +48,7 @@ class UsagePanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[tuple[Label, Label, Meter]] = []
-        self._job: jobs.Job | None = None
+        self._job = jobs.Job()
         self._box = column(spacing=theme.XS)
         self.setLayout(self._box)
 
@@ -68,9 +68,8 @@ class UsagePanel(QWidget):
             meter.show_shares({"other": fraction})
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._job = self._job or jobs.start(_watch, on_event=self.show_sample)
+        if not self._job.wanted:
+            self._job = jobs.start(_watch, on_event=self.show_sample)
 
     def hideEvent(self, event: QHideEvent) -> None:
-        if self._job:
-            self._job.cancel()
-            self._job = None
+        self._job.abandon()

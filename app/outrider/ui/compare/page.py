@@ -48,8 +48,7 @@ class ComparePage(QFrame):
             tip="The matching llama-server line, for use from an editor",
         )
         self._running: Tab | None = None
-        self._job: Job | None = None
-        self._waiting: Job | None = None  # for the models
+        self._job = Job()  # the wait for the models, and then the measurement
         self._latest: Progress | None = None
         self._timer = QTimer(self, interval=_REFRESH_MS)
         self._lay_out()
@@ -95,13 +94,13 @@ class ComparePage(QFrame):
         self._running = tab
         self.progress.show_progress("Waiting for the engine", 0)
         self._show_state()
-        self._waiting = self._workspace.with_models(partial(self._begin, tab, work), self._no_models)
+        self._job = self._workspace.with_models(partial(self._begin, tab, work), self._no_models)
 
     def stop(self) -> None:
-        if self._job:
+        if self._timer.isActive():  # it has begun, and what it has found is kept
             self._job.cancel()
-        elif self._waiting:
-            self._waiting.abandon()
+        else:
+            self._job.abandon()
             self._end()
 
     def show_result(self, result: Result) -> None:
@@ -168,7 +167,7 @@ class ComparePage(QFrame):
             self._running.refresh()
 
     def _end(self) -> None:
-        self._running = self._waiting = self._job = self._latest = None
+        self._running = self._latest = None
         self._timer.stop()
         self._show_state()
 

@@ -1,5 +1,6 @@
 """Keeps the estimate in step with the choice, the library and the machine. Reads run in the background."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -59,7 +60,7 @@ class Advisor(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._workspace = workspace
-        self._jobs: dict[str, Job] = {}
+        self._jobs = defaultdict[str, Job](Job)
         self._asked_paths: tuple[Path | None, Path | None] = (None, None)
         self._overruled: Question | None = None  # stands until the choice changes or a load begins
         self.devices = DeviceWatch(workspace)
@@ -160,8 +161,7 @@ class Advisor(QObject):
 
     def _start(self, name: str, work: Callable[[Job], Any], on_done: Callable[[Any], None]) -> None:
         """A newer job of the same name takes the older one's place."""
-        if older := self._jobs.get(name):
-            older.abandon()
+        self._jobs[name].abandon()
         self._jobs[name] = jobs.start(work, on_done=on_done)
 
     def _chosen_paths(self) -> tuple[Path | None, Path | None]:

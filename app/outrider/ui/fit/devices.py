@@ -30,8 +30,7 @@ class DeviceWatch(QObject):
         self._seen: tuple[Device, ...] | None = None  # llama.cpp's list
         self._described: tuple[str, ...] | None = None  # the remotes that llama.cpp was last asked about
         self._surveyed: tuple[str, ...] | None = None  # and those that `machine` accounts for
-        self._describing: Job | None = None
-        self._survey: Job | None = None
+        self._describing, self._survey = Job(), Job()
         self._host_speed: float | None = None
         self._wants_speed = False
         self.machine: Machine | None = None
@@ -47,7 +46,7 @@ class DeviceWatch(QObject):
 
     def poll(self) -> None:
         """Cheap, and does nothing while the engine works, so that no measurement is disturbed."""
-        if not self._workspace.busy and not (self._survey and self._survey.active):
+        if not self._workspace.busy and not self._survey.active:
             self._describe()
             self._start_survey()
 
@@ -92,12 +91,8 @@ class DeviceWatch(QObject):
 
     def _describe(self) -> None:
         choice = self._workspace.choice
-        under_way = self._describing and self._describing.active
-        if (
-            choice.remotes != self._described
-            and (choice.main or choice.remotes or self._seen)
-            and not under_way
-        ):
+        is_due = choice.remotes != self._described and (choice.main or choice.remotes or self._seen)
+        if is_due and not self._describing.active:
             self._describing = self._workspace.submit(
                 DescribeBuild(choice.remotes),
                 on_done=partial(self.accept, choice.remotes),
@@ -128,8 +123,7 @@ class DeviceWatch(QObject):
                 self.machine, self._surveyed = machine, described
                 self.changed.emit()
 
-        if self._survey:
-            self._survey.abandon()
+        self._survey.abandon()
         self._survey = jobs.start(work, on_done=done)
 
 

@@ -30,7 +30,7 @@ class WhatIf(QWidget):
     def __init__(self, workspace: Workspace, advisor: Advisor) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, advisor
-        self._job: jobs.Job | None = None
+        self._job = jobs.Job()
         self.pad = ScratchPad()
         self.main, self.draft = ModelChooser("Model to try"), ModelChooser("Draft to try", optional=True)
         self.chooser = CardChooser()
@@ -79,7 +79,6 @@ class WhatIf(QWidget):
             return replace(trial, candidates=tuple(rank_drafts(main, entries)))
 
         def done(result: Trial | OutriderError) -> None:
-            self._job = None
             if isinstance(result, Trial):
                 self.pad.pick(result)
             else:
@@ -99,7 +98,7 @@ class WhatIf(QWidget):
         self.changed.emit()
 
     def refresh(self) -> None:
-        if self._job:
+        if self._job.wanted:
             return
         pad, real = self.pad, self._workspace.settings
         self.main.show_model(pad.trial.main)
@@ -121,9 +120,7 @@ class WhatIf(QWidget):
         self.try_models([main, main.builtin if text == BUILT_IN and main.builtin else text])
 
     def _stop(self) -> None:
-        if self._job:
-            self._job.abandon()
-        self._job = None
+        self._job.abandon()
 
     def _show_library(self) -> None:
         for each in (self.main, self.draft):
@@ -136,7 +133,7 @@ class WhatIf(QWidget):
         found = [at_hand(each, files) for each in tried]
         if tried[-1] == tried[0].builtin:
             found[1:] = [found[0].builtin] if found[0].builtin else []
-        if found != tried and not self._job and not self.pad.is_example:
+        if found != tried and not self._job.wanted and not self.pad.is_example:
             self.try_models([*found, ""])
 
     def _imagine(self) -> None:

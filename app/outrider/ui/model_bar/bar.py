@@ -40,7 +40,7 @@ class ModelBar(QFrame):
         super().__init__()
         self._workspace = workspace
         self._advisor = advisor = Advisor.of(workspace)
-        self._picks: dict[Role, Job] = {}
+        self._picks = {"main": Job(), "draft": Job()}
         self.pickers: dict[Role, ModelPicker] = {
             "main": ModelPicker("Main model", "Choose or drop a model"),
             "draft": ModelPicker("Draft model", "No draft"),
@@ -72,8 +72,7 @@ class ModelBar(QFrame):
 
     def pick(self, role: Role, given: str) -> None:
         """Choose a model by its path as the user gave it. A wrong file leaves the choice as it was."""
-        if older := self._picks.pop(role, None):
-            older.abandon()
+        self._picks[role].abandon()
         if not given:
             has_own = bool((main := self._advisor.inspection.main) and main.builtin)
             self._workspace.choose(draft=None, builtin_draft=not has_own)

@@ -26,7 +26,7 @@ class RemoteDialog(QDialog):
     def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._workspace = workspace
-        self._job: Job | None = None
+        self._job = Job()
         self.setWindowTitle("Add remote device")
         self.address = named("Address", QLineEdit(placeholderText="HOST:PORT"))
         self.address.setMinimumWidth(440)
@@ -44,8 +44,7 @@ class RemoteDialog(QDialog):
         self.setLayout(box)
 
     def reject(self) -> None:
-        if self._job:
-            self._job.abandon()
+        self._job.abandon()
         super().reject()
 
     def _connect(self) -> None:

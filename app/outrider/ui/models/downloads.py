@@ -31,16 +31,16 @@ class Downloads(QWidget):
         super().__init__()
         self._workspace = workspace
         self._orders: deque[Order] = deque()  # the first is running
-        self._job: jobs.Job | None = None
+        self._job = jobs.Job()
         self.progress = ProgressRow()
-        self.progress.cancelled.connect(self._cancel)
+        self.progress.cancelled.connect(lambda: self._job.cancel())
         self.notice = Notice()
         self.setLayout(column(self.notice, self.progress))
 
     def add(self, *order: RemoteModel | str) -> None:
         if order not in self._orders:
             self._orders.append(order)
-            if self._job is None:
+            if len(self._orders) == 1:
                 self.notice.hide()
                 self._start_next()
 
@@ -62,10 +62,6 @@ class Downloads(QWidget):
             event.label + (f", {waiting} more waiting" if waiting else ""), event.fraction
         )
 
-    def _cancel(self) -> None:
-        if self._job:
-            self._job.cancel()
-
     def _done(self, fetched: tuple[Sequence[RemoteModel], bool]) -> None:
         models, is_head = fetched
         fix: tuple[str, Callable[[], object]]
@@ -77,17 +73,13 @@ class Downloads(QWidget):
         self.notice.show_message(f"Downloaded and verified: {names}.", "good", fix)
 
     def _failed(self, order: Order, error: OutriderError) -> None:
-        self.notice.show_message(str(error), fix=("Try again", self._repeat(order)))
+        self.notice.show_message(str(error), fix=("Try again", partial(self.add, *order)))
 
     def _stopped(self, order: Order) -> None:
         text = "The download is stopped. What has arrived is kept, also for a later start."
-        self.notice.show_message(text, "info", ("Resume", self._repeat(order)))
-
-    def _repeat(self, order: Order) -> Callable[[], None]:
-        return partial(self.add, *order)
+        self.notice.show_message(text, "info", ("Resume", partial(self.add, *order)))
 
     def _ended(self) -> None:
-        self._job = None
         self._orders.popleft()
         self._workspace.library_changed.emit()
         if self._orders:

@@ -40,14 +40,14 @@ class HubTab(QWidget):
     def __init__(self, watch: DeviceWatch, downloads: Downloads) -> None:
         super().__init__()
         self._watch, self._downloads = watch, downloads
-        self._job: jobs.Job | None = None
+        self._job = jobs.Job()
         self._findings: dict[RemoteModel, Finding] = {}
         self.link = QLineEdit(placeholderText="A model's name, a repository or a link")
         self.link.setAccessibleName("Hugging Face repository")
         self.link.returnPressed.connect(self.look_up)
         self.notice = Notice()
         self.progress = ProgressRow()
-        self.progress.cancelled.connect(self._stop)
+        self.progress.cancelled.connect(lambda: self._job.cancel())
         self.download_button = Button("Download", self._download, "primary")
         self.try_button = Button("Try on Fit", lambda: self.trial_requested.emit([self.table.selected.link]))
         self.open_button = Button("Show files", self._open_found, "primary")
@@ -70,8 +70,7 @@ class HubTab(QWidget):
         watch.changed.connect(self.refresh)
 
     def look_up(self) -> None:
-        if self._job:
-            self._job.abandon()
+        self._job.abandon()
         self.notice.hide()
         self._set_models([])
         self.progress.show_progress("Asking Hugging Face")
@@ -85,10 +84,6 @@ class HubTab(QWidget):
 
     def refresh(self) -> None:
         self.table.show_rows({model: self._row(model) for model in self._findings})
-
-    def _stop(self) -> None:
-        if self._job:
-            self._job.cancel()
 
     def _open_found(self) -> None:
         self.link.setText(self.found.selected.name)
@@ -118,8 +113,7 @@ class HubTab(QWidget):
         self.notice.show_message(str(error), fix=("Try again", self.look_up))
 
     def _ended(self) -> None:
-        if self._job and not self._job.active:
-            self._job = None
+        if not self._job.active:
             self.progress.hide()
             self.refresh()
 

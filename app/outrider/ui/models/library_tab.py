@@ -39,7 +39,7 @@ class LibraryTab(QWidget):
     def __init__(self, workspace: Workspace, advisor: Advisor) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, advisor
-        self._judging: jobs.Job | None = None
+        self._judging = jobs.Job()
         self.summary = Label(role="muted")
         self.notice = Notice()
         self.main_button = Button("Use as main", lambda: self._use("main"), "primary")
@@ -84,8 +84,7 @@ class LibraryTab(QWidget):
         count = f"{len(entries)} model{'' if len(entries) == 1 else 's'}"
         self.summary.setText(f"{count}, {total}. Fit is for each model by itself." if entries else "")
         self._stack.setCurrentIndex(0 if entries else 1)
-        if self._judging:
-            self._judging.abandon()
+        self._judging.abandon()
         work = partial(_rows, entries, self._advisor.devices.machine)
         self._judging = jobs.start(work, on_done=self.table.show_rows)
 
