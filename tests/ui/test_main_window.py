@@ -86,7 +86,7 @@ def test_each_chat_keeps_its_unsent_text_and_the_next_start_looks_the_same(open_
     assert [chat.unsent for chat in stored_chats()] == ["about pears", "about apples"]
     assert (user.box.text(), user.window.chats.current.system) == ("about apples", "Be brief.")
     assert (user.workspace.sampling.temperature, user.workspace.sampling.seed) == (0.2, 42)
-    assert theme.is_dark()
+    assert theme.colors() is theme.DARK
     assert user.page.side.isHidden()
     tint = user.view().body.document().find("R").charFormat().background().color()
     assert tint.name() == theme.colors().draft

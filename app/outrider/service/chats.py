@@ -10,7 +10,7 @@ from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Chat, Turn
 from outrider.chat.database import StoreError
 from outrider.chat.listing import ListedChat, list_chats
-from outrider.chat.store import ChatSummary, Store, default_path
+from outrider.chat.store import Store, default_path
 from outrider.service import jobs
 from outrider.service.loop import Signal, current_loop
 from outrider.service.preferences import Preferences
@@ -55,9 +55,6 @@ class Chats:
     def has_unsaved(self) -> bool:
         chats = self._unsaved.values()
         return bool(self._waiting) or any(chat.changed or not typed.is_saved(chat) for chat in chats)
-
-    def summaries(self, search: str = "") -> list[ChatSummary]:
-        return [ChatSummary(each.id, each.title, each.updated) for each in self.listing(search)]
 
     def listing(self, search: str = "") -> list[ListedChat]:
         stored = self._try(lambda: self._store.listing(search)) or []

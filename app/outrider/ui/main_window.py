@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QByteArray, QSize, Qt
+from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtGui import QCloseEvent, QIcon
 from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QWidget
 
@@ -19,7 +19,7 @@ from outrider.ui.fit.advisor import Advisor
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
-from outrider.ui.widgets import Notice, column, stacked
+from outrider.ui.widgets import Notice, column, open_once, stacked
 from outrider.ui.workspace import Workspace
 
 _USUAL_SIZE = QSize(1280, 720)
@@ -165,14 +165,10 @@ class MainWindow(QMainWindow):
             self.workspace.compare_requested.emit(prompt)
 
     def _show_store_trouble(self) -> None:
-        if self.chats.trouble:
-            self.store_notice.show_message(self.chats.trouble, "warning")
-        else:
-            self.store_notice.hide()
+        self.store_notice.show_message(self.chats.trouble, "warning")
 
     def _show_settings_trouble(self) -> None:
-        if trouble := self.workspace.preferences.trouble:
-            self.settings_notice.show_message(trouble, "warning")
+        self.settings_notice.show_message(self.workspace.preferences.trouble, "warning")
 
     def _ask_before_losing(self) -> None:
         text = "Some text could not be saved. To keep it, put right what the notice says, or export the chat."
@@ -180,8 +176,7 @@ class MainWindow(QMainWindow):
         box.addButton("Quit anyway", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(
             self.close_anyway
         )
-        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        box.open()
+        open_once(box)
 
 
 def _page_class(name: str) -> Callable[[Workspace], QWidget]:

@@ -1,7 +1,6 @@
 """The menu bar, which is also where the shortcuts live."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from PySide6.QtWidgets import QMenu
 
 from outrider.ui import help, theme
 from outrider.ui.navigation import PAGES
+from outrider.ui.widgets import add_action
 
 if TYPE_CHECKING:
     from outrider.ui.main_window import MainWindow
@@ -24,23 +24,16 @@ def add_menus(window: "MainWindow") -> None:
         window.menuBar().addMenu(menu)
 
 
-def _add(menu: QMenu, text: str, run: Callable[[], object], keys: str = "") -> QAction:
-    action = QAction(text, menu, shortcut=QKeySequence(keys))
-    action.triggered.connect(lambda: run())
-    menu.addAction(action)
-    return action
-
-
 def _file(menu: QMenu, window: "MainWindow") -> None:
-    _add(menu, "&New chat", window.chat_list.new_chat, "Ctrl+N")
-    _add(menu, "&Attach files…", window.on_chat(window.chat.composer.choose_files), "Ctrl+O")
+    add_action(menu, "&New chat", window.chat_list.new_chat, "Ctrl+N")
+    add_action(menu, "&Attach files…", window.on_chat(window.chat.composer.choose_files), "Ctrl+O")
     menu.addActions(window.chat_list.export_actions)
     menu.addSeparator()
-    _add(menu, "&Load the models", window.workspace.load, "Ctrl+L")
-    _add(menu, "&Unload the models", window.workspace.unload, "Ctrl+Shift+L")
-    _add(menu, "Local A&PI…", partial(_open_api, window))
+    add_action(menu, "&Load the models", window.workspace.load, "Ctrl+L")
+    add_action(menu, "&Unload the models", window.workspace.unload, "Ctrl+Shift+L")
+    add_action(menu, "Local A&PI…", partial(_open_api, window))
     menu.addSeparator()
-    _add(menu, "&Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
+    add_action(menu, "&Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
 
 
 def _open_api(window: "MainWindow") -> None:
@@ -51,44 +44,46 @@ def _open_api(window: "MainWindow") -> None:
 
 def _chat(menu: QMenu, window: "MainWindow") -> None:
     chat, chats = window.chat, window.chat_list
-    _add(menu, "&Stop", window.answering.stop, "Ctrl+.")
-    _add(menu, "Re&generate the last answer", window.on_chat(chat.regenerate_last), "Ctrl+R")
-    _add(menu, "&Edit the last message", window.on_chat(chat.transcript.edit_last), "Ctrl+E")
-    _add(menu, "System &prompt and sampling", window.on_chat(chat.side.edit_settings), "Ctrl+,")
+    add_action(menu, "&Stop", window.answering.stop, "Ctrl+.")
+    add_action(menu, "Re&generate the last answer", window.on_chat(chat.regenerate_last), "Ctrl+R")
+    add_action(menu, "&Edit the last message", window.on_chat(chat.transcript.edit_last), "Ctrl+E")
+    add_action(menu, "System &prompt and sampling", window.on_chat(chat.side.edit_settings), "Ctrl+,")
     menu.addSeparator()
-    _add(menu, "&Find in this chat", window.find_text, "Ctrl+F")
-    _add(menu, "Search &all chats", chats.focus_search, "Ctrl+Shift+F")
+    add_action(menu, "&Find in this chat", window.find_text, "Ctrl+F")
+    add_action(menu, "Search &all chats", chats.focus_search, "Ctrl+Shift+F")
     tab = "Meta" if sys.platform == "darwin" else "Ctrl"  # Cmd+Tab is the system's
-    _add(menu, "&Next chat", window.on_chat(partial(chats.step, 1)), f"{tab}+Tab")
-    _add(menu, "Pre&vious chat", window.on_chat(partial(chats.step, -1)), f"{tab}+Shift+Tab")
+    add_action(menu, "&Next chat", window.on_chat(partial(chats.step, 1)), f"{tab}+Tab")
+    add_action(menu, "Pre&vious chat", window.on_chat(partial(chats.step, -1)), f"{tab}+Shift+Tab")
     menu.addActions([chats.pin_action, chats.rename_action, chats.delete_action, chats.undo_action])
 
 
 def _view(menu: QMenu, window: "MainWindow") -> None:
     for number, name in enumerate(PAGES, 1):
-        _add(menu, name.title(), partial(window.show_page, name), f"Ctrl+{number}")
+        add_action(menu, name.title(), partial(window.show_page, name), f"Ctrl+{number}")
     menu.addSeparator()
     tint, side = window.chat.composer.tint, window.chat.side
-    guesses = _add(menu, "Show &guesses", tint.toggle, "Ctrl+G")
-    panel = _add(menu, "Side &panel", lambda: side.setVisible(side.isHidden()), "Ctrl+B")
+    guesses = add_action(menu, "Show &guesses", tint.toggle, "Ctrl+G")
+    panel = add_action(menu, "Side &panel", lambda: side.setVisible(side.isHidden()), "Ctrl+B")
     for action, state in ((guesses, tint.isChecked), (panel, lambda: not side.isHidden())):
         action.setCheckable(True)
         menu.aboutToShow.connect(lambda action=action, state=state: action.setChecked(state()))
     menu.addSeparator()
     size = window.chat.text_size
-    larger = _add(menu, "La&rger text", partial(size.step, 1))
+    larger = add_action(menu, "La&rger text", partial(size.step, 1))
     larger.setShortcuts([QKeySequence("Ctrl++"), QKeySequence("Ctrl+=")])
-    _add(menu, "S&maller text", partial(size.step, -1), "Ctrl+-")
-    _add(menu, "&Usual text size", size.reset, "Ctrl+0")
+    add_action(menu, "S&maller text", partial(size.step, -1), "Ctrl+-")
+    add_action(menu, "&Usual text size", size.reset, "Ctrl+0")
     menu.addSeparator()
     themes = QActionGroup(menu)
     for mode in theme.MODES:
-        action = themes.addAction(_add(menu, _THEME_NAMES[mode], partial(window.set_theme, mode)))
+        action = themes.addAction(add_action(menu, _THEME_NAMES[mode], partial(window.set_theme, mode)))
         action.setCheckable(True)
         action.setChecked(mode == window.theme_mode)
 
 
 def _help(menu: QMenu, window: "MainWindow") -> None:
-    _add(menu, "&When a draft helps", lambda: help.when_a_draft_helps(window).show(), "F1")
-    _add(menu, "&Diagnostics", window.show_diagnostics)
-    _add(menu, "&About Outrider", lambda: help.about(window).show()).setMenuRole(QAction.MenuRole.AboutRole)
+    add_action(menu, "&When a draft helps", lambda: help.when_a_draft_helps(window).show(), "F1")
+    add_action(menu, "&Diagnostics", window.show_diagnostics)
+    add_action(menu, "&About Outrider", lambda: help.about(window).show()).setMenuRole(
+        QAction.MenuRole.AboutRole
+    )

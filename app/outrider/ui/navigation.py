@@ -23,13 +23,10 @@ class Navigation(QWidget):
             button.setAccessibleName(f"{name.title()} page")
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
             self._group.addButton(button, number)
-        self._group.idClicked.connect(self._announce)
+        self._group.idClicked.connect(lambda number: self.chosen.emit(PAGES[number]))
         self._group.idToggled.connect(self._restyle)
         self.setLayout(column(*self.buttons.values(), spacing=2))
         theme.follow(self._restyle)
-
-    def _announce(self, number: int) -> None:
-        self.chosen.emit(PAGES[number])
 
     def _restyle(self) -> None:
         for name, button in self.buttons.items():

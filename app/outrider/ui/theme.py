@@ -88,6 +88,7 @@ class _Theme(QObject):
         super().__init__()
         self.mode: Mode = "system"
         self.colors = LIGHT
+        self.text_scale = 1.0
         self.installed = False
 
     def refresh(self) -> None:
@@ -120,10 +121,6 @@ def colors() -> Colors:
     return _theme.colors
 
 
-def is_dark() -> bool:
-    return _theme.colors is DARK
-
-
 def follow(restyle: Callable[[], object]) -> None:
     """Call a widget's method now and at every change of theme."""
     changed.connect(restyle)
@@ -141,6 +138,23 @@ def reading_font() -> QFont:
     font = QGuiApplication.font()
     font.setPointSizeF(font.pointSizeF() + 1)
     return font
+
+
+def message_font() -> QFont:
+    """The reading font, at the size that the user has set."""
+    font = reading_font()
+    font.setPointSizeF(font.pointSizeF() * _theme.text_scale)
+    return font
+
+
+def text_scale() -> float:
+    return _theme.text_scale
+
+
+def set_text_scale(scale: float) -> None:
+    if scale != _theme.text_scale:
+        _theme.text_scale = scale
+        changed.emit()
 
 
 def code_font() -> QFont:

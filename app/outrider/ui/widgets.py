@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
+    QAbstractSpinBox,
     QBoxLayout,
     QButtonGroup,
+    QDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -32,6 +34,7 @@ Level = Literal["info", "good", "warning", "danger"]
 _EMPTY_STATE_WIDTH = 560
 STRETCH = None
 Box = TypeVar("Box", bound=QBoxLayout)
+Input = TypeVar("Input", bound=QWidget)
 Item = QWidget | QLayout
 Margin = int | tuple[int, int, int, int]  # left, top, right, bottom
 Grow = Item | Mapping[Item, int] | None
@@ -72,6 +75,40 @@ def scrolling(widget: QWidget) -> QScrollArea:
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return area
+
+
+def named(name: str, widget: Input) -> Input:
+    """For screen readers. A number box also stops reporting half-typed numbers, which would be applied."""
+    widget.setAccessibleName(name)
+    if isinstance(widget, QAbstractSpinBox):
+        widget.setKeyboardTracking(False)
+    return widget
+
+
+def discard(*widgets: QWidget) -> None:
+    for widget in widgets:
+        widget.hide()
+        widget.deleteLater()
+
+
+def empty_out(box: QLayout) -> None:
+    while (item := box.takeAt(0)) and (widget := item.widget()):
+        discard(widget)
+
+
+def add_action(
+    owner: QWidget, text: str, run: Callable[[], object], keys: str | QKeySequence.StandardKey = ""
+) -> QAction:
+    action = QAction(text, owner, shortcut=QKeySequence(keys))
+    action.triggered.connect(lambda: run())
+    owner.addAction(action)
+    return action
+
+
+def open_once(dialog: QDialog) -> None:
+    """It is deleted as it closes."""
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.open()
 
 
 def set_role(widget: QWidget, role: str) -> None:
@@ -184,14 +221,14 @@ class Notice(QFrame):
     def show_message(
         self, text: str, level: Level = "danger", fix: tuple[str, Callable[[], object]] | None = None
     ) -> None:
-        """`fix` is the button's text and what it does. Pressing it also hides the notice."""
+        """`fix` is the button's text and what it does. Pressing it hides the notice, as does no text."""
         self.label.setText(text)
         self.setAccessibleName(text)
         self._fix = fix[1] if fix else None
         self.fix_button.setText(fix[0] if fix else "")
         self.fix_button.setVisible(fix is not None)
         set_role(self, f"notice-{level}")
-        self.show()
+        self.setVisible(bool(text))
 
     def text(self) -> str:
         """Empty while hidden."""
@@ -273,7 +310,7 @@ class Segmented(QFrame):
             button.setAutoDefault(False)
             button.setProperty("role", "segment")
             self._group.addButton(button)
-        self._group.buttonClicked.connect(self._announce)
+        self._group.buttonClicked.connect(lambda: self.chosen.emit(self.value()))
         self.setLayout(row(*self.buttons.values(), spacing=0, margin=2))
         self.set_value(next(iter(options)))
 
@@ -282,9 +319,6 @@ class Segmented(QFrame):
 
     def set_value(self, key: str) -> None:
         self.buttons[key].setChecked(True)
-
-    def _announce(self) -> None:
-        self.chosen.emit(self.value())
 
 
 class Legend(QWidget):

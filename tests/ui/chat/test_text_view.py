@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QToolButton
 from outrider.hardware.monitor import GpuSample, Sample
 from outrider.ui import theme
 from outrider.ui.chat.message_box import MessageBox
-from outrider.ui.chat.text_view import TextView, set_text_scale
+from outrider.ui.chat.text_view import TextView
 from outrider.ui.chat.usage import readings
+from outrider.ui.theme import set_text_scale
 from tests.support.window import wait_until
 
 ANSWER = """# Title 😀

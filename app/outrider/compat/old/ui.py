@@ -4,12 +4,14 @@ from functools import cached_property, partial
 
 from PySide6.QtCore import QObject
 
+from outrider.chat.store import ChatSummary
 from outrider.engine.client import Engine
 from outrider.engine.requests import Result
 from outrider.models.progress import Report
 from outrider.records import Loaded
 from outrider.service import answering, chats
 from outrider.service.jobs import Job
+from outrider.ui import theme
 from outrider.ui.loop import qt_signals
 
 
@@ -19,6 +21,9 @@ class Answering(answering.Answering, QObject):
 
 class Chats(chats.Chats, QObject):
     locals().update(qt_signals(chats.Chats))
+
+    def summaries(self, search: str = "") -> list[ChatSummary]:
+        return [ChatSummary(each.id, each.title, each.updated) for each in self.listing(search)]
 
 
 class EngineWorker:
@@ -52,3 +57,7 @@ class EngineWorker:
 
 def report_to(job: Job) -> Report:
     return job.progress
+
+
+def is_dark() -> bool:
+    return theme.colors() is theme.DARK

@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QObject, QPoint, QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
+from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView, QMenu, QWidget
 
 from outrider.chat import export
@@ -19,7 +18,7 @@ from outrider.service.chats import Chats
 from outrider.service.jobs import Job
 from outrider.ui import theme
 from outrider.ui.chat.chat_rows import ChatRows, SnippetDelegate
-from outrider.ui.widgets import STRETCH, IconButton, Label, column, row
+from outrider.ui.widgets import STRETCH, IconButton, Label, add_action, column, open_once, row
 
 _FORMATS = {".md": "Markdown (*.md)", ".json": "JSON (*.json)"}
 
@@ -46,20 +45,19 @@ class ChatList(QWidget):
         self.search.setAccessibleName("Search chats")
         self._searching = QTimer(self, singleShot=True, interval=150)
         self._searching.timeout.connect(self.refresh)
-        self.search.textChanged.connect(self._search_soon)
+        self.search.textChanged.connect(lambda: self._searching.start())
         self.search.installEventFilter(self)
         self.view = self._make_view()
         self.nothing = Label(role="small", wrap=True)
-        self.pin_action = self._command("P&in", self.toggle_pin, QKeySequence("Ctrl+P"))
-        self.rename_action = self._command("&Rename", self.rename, QKeySequence("F2"))
-        self.delete_action = self._command(
-            "&Delete", self.delete, QKeySequence(QKeySequence.StandardKey.Delete)
-        )
+        add = partial(add_action, self.view)
+        self.pin_action = add("P&in", self.toggle_pin, "Ctrl+P")
+        self.rename_action = add("&Rename", self.rename, "F2")
+        self.delete_action = add("&Delete", self.delete, QKeySequence.StandardKey.Delete)
         self.delete_action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-        self.undo_action = self._command("&Undo delete", self.undo_delete, QKeySequence("Ctrl+Shift+T"))
+        self.undo_action = add("&Undo delete", self.undo_delete, "Ctrl+Shift+T")
         self.export_actions = [
-            self._command("Export as &Markdown…", partial(self._ask_export, ".md"), QKeySequence("Ctrl+S")),
-            self._command("Export as &JSON…", partial(self._ask_export, ".json"), QKeySequence()),
+            add("Export as &Markdown…", partial(self._ask_export, ".md"), "Ctrl+S"),
+            add("Export as &JSON…", partial(self._ask_export, ".json")),
         ]
         self.setLayout(
             column(
@@ -211,15 +209,6 @@ class ChatList(QWidget):
         view.clicked.connect(self._announce)
         return view
 
-    def _command(self, text: str, run: Callable[[], object], keys: QKeySequence) -> QAction:
-        action = QAction(text, self, shortcut=keys)
-        action.triggered.connect(lambda: run())
-        self.view.addAction(action)
-        return action
-
-    def _search_soon(self) -> None:
-        self._searching.start()
-
     def _open_selected(self) -> None:
         if not self._selecting and (indexes := self.view.selectionModel().selectedIndexes()):
             self._chats.open(self._model.chats[indexes[0].row()].id)
@@ -237,6 +226,5 @@ class ChatList(QWidget):
         dialog = QFileDialog(self, "Export this chat", str(Path.home() / f"{stem}{suffix}"), _FORMATS[suffix])
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(suffix)
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.fileSelected.connect(lambda name: self.export_to(Path(name)))
-        dialog.open()
+        open_once(dialog)

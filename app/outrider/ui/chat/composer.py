@@ -13,7 +13,7 @@ from outrider.service import jobs
 from outrider.service.chats import keep_ahead
 from outrider.ui import theme
 from outrider.ui.chat.message_box import MessageBox
-from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, column, row, set_tooltip
+from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, column, empty_out, row, set_tooltip
 
 _MOST_LISTED = 4
 
@@ -140,9 +140,7 @@ class Composer(QWidget):
 
     def _set_attachments(self, attachments: tuple[Attachment, ...]) -> None:
         self.attachments = attachments
-        while (item := self._files.takeAt(0)) and (old := item.widget()):
-            old.hide()
-            old.deleteLater()
+        empty_out(self._files)
         groups = [(each,) for each in attachments] if len(attachments) <= _MOST_LISTED else [attachments]
         for group in groups:
             names = ", ".join(each.label for each in group)

@@ -22,18 +22,15 @@ class MessageBox(TextEdit):
     escaped = Signal()
     paged = Signal(int)  # -1 for PageUp and 1 for PageDown, when the box has no further to go
     files_given = Signal(list)  # of Path, dropped or pasted
-    scale = 1.0  # of the text, in every box
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._composing = False
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
-        self.follow_scale()
+        theme.follow(self._restyle)
 
-    def follow_scale(self) -> None:
-        font = theme.reading_font()
-        font.setPointSizeF(font.pointSizeF() * self.scale)
-        self.setFont(font)
+    def _restyle(self) -> None:
+        self.setFont(theme.message_font())
         self._fit()
 
     def text(self) -> str:
@@ -70,5 +67,7 @@ class MessageBox(TextEdit):
             super().insertFromMimeData(source)
 
     def _fit(self) -> None:
-        lines = min(max(_FEWEST_LINES, int(self.document().size().height())), int(_MOST_LINES / self.scale))
+        lines = min(
+            max(_FEWEST_LINES, int(self.document().size().height())), int(_MOST_LINES / theme.text_scale())
+        )
         self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + theme.XL)

@@ -187,10 +187,8 @@ class ChatPage(QSplitter):
     def _show_model(self) -> None:
         loaded = self._workspace.loaded
         self.composer.thinking.setVisible(bool(loaded and loaded.can_switch_thinking))
-        if loaded and not loaded.has_template and not self._answering.template:
-            self.template_notice.show_message(_NO_TEMPLATE.format(loaded.stand_in), "warning")
-        else:
-            self.template_notice.hide()
+        stand_in = loaded.stand_in if loaded and not (loaded.has_template or self._answering.template) else ""
+        self.template_notice.show_message(stand_in and _NO_TEMPLATE.format(stand_in), "warning")
         on_cpu = not loaded or loaded.uses_cpu
         self._text_pace.interval, self._chart_pace.interval = _PACE_ON_CPU if on_cpu else _PACE_ON_GPU
         self._show_wait()

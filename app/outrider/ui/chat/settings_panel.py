@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QRegularExpression, QSignalBlocker
-from PySide6.QtGui import QRegularExpressionValidator, QShowEvent
+from PySide6.QtGui import QRegularExpressionValidator
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QGridLayout, QLineEdit, QSpinBox, QWidget
 
 from outrider.chat.presets import PRESETS, preset_name
+from outrider.prompting.built_in import BUILT_IN_TEMPLATES
 from outrider.service.answering import Answering
 from outrider.service.chats import Chats
 from outrider.settings import MAX_SEED
@@ -34,16 +35,9 @@ class TemplatePicker(QComboBox):
         super().__init__()
         self._answering = answering
         self.setAccessibleName("Chat template")
+        self.addItems(["Automatic", *BUILT_IN_TEMPLATES])
         self.activated.connect(self._pick)
         answering.template_changed.connect(self._show_current)
-
-    def showEvent(self, event: QShowEvent) -> None:
-        if not self.count():
-            from outrider.prompting.template import (
-                BUILT_IN_TEMPLATES,  # Jinja is not needed to open the window
-            )
-
-            self.addItems(["Automatic", *BUILT_IN_TEMPLATES])
         self._show_current()
 
     def _show_current(self) -> None:

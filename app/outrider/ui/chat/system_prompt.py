@@ -1,13 +1,13 @@
 """The chat's system prompt, and those that are saved under a name."""
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QComboBox, QInputDialog, QWidget
 
 from outrider.service.chats import Chats
 from outrider.service.preferences import Preferences
 from outrider.ui import theme
 from outrider.ui.text_edit import TextEdit
-from outrider.ui.widgets import STRETCH, IconButton, Label, column, row
+from outrider.ui.widgets import STRETCH, IconButton, Label, column, named, open_once, row
 
 _KEY = "system_prompts"
 
@@ -18,8 +18,7 @@ class SystemPrompt(QWidget):
         self._chats, self._preferences = chats, preferences
         self.box = TextEdit("System prompt", placeholderText="How the model should behave in this chat")
         self.box.textChanged.connect(self._on_change)
-        self.names = QComboBox(placeholderText="Saved prompts")
-        self.names.setAccessibleName("Saved system prompts")
+        self.names = named("Saved system prompts", QComboBox(placeholderText="Saved prompts"))
         self.names.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.names.textActivated.connect(self._use)
         self.save_button = IconButton("save", "Save this system prompt under a name", self._ask_name)
@@ -43,9 +42,8 @@ class SystemPrompt(QWidget):
         dialog.setWindowTitle("Save the system prompt")
         dialog.setLabelText("Name (a saved prompt of that name is replaced):")
         dialog.setTextValue(self.names.currentText())
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.textValueSelected.connect(self.save_as)
-        dialog.open()
+        open_once(dialog)
 
     def _use(self, name: str) -> None:
         self.box.selectAll()  # so that Undo brings back what was typed

@@ -5,8 +5,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from outrider.service.preferences import Preferences
-from outrider.ui.chat.message_box import MessageBox
-from outrider.ui.chat.text_view import set_text_scale
+from outrider.ui import theme
 
 _PERCENTS = (70, 80, 90, 100, 110, 125, 150, 175, 200, 250)
 _USUAL = 100
@@ -18,11 +17,11 @@ class TextSize(QObject):
 
     def __init__(self, page: QWidget, preferences: Preferences) -> None:
         super().__init__(page)
-        self._page, self._preferences = page, preferences
+        self._preferences = preferences
         self._turned = 0
         stored = preferences.get("text_percent", _USUAL)
         self.percent = min(_PERCENTS, key=lambda each: abs(each - stored))
-        self._apply()
+        theme.set_text_scale(self.percent / 100)
 
     def step(self, by: int) -> None:
         self._set(_PERCENTS[min(max(0, _PERCENTS.index(self.percent) + by), len(_PERCENTS) - 1)])
@@ -43,10 +42,4 @@ class TextSize(QObject):
     def _set(self, percent: int) -> None:
         self.percent = percent
         self._preferences.set("text_percent", percent)
-        self._apply()
-
-    def _apply(self) -> None:
-        MessageBox.scale = self.percent / 100
-        set_text_scale(MessageBox.scale)
-        for box in self._page.findChildren(MessageBox):
-            box.follow_scale()
+        theme.set_text_scale(percent / 100)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
-from PySide6.QtCore import QMimeData, QObject, QRect, QRectF, QSize, Qt, QTimer, QUrl, Signal
+from PySide6.QtCore import QMimeData, QRect, QRectF, QSize, Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import (
     QColor,
     QDesktopServices,
@@ -26,26 +26,11 @@ from outrider.chat.markdown import MarkdownStream, PlainStream, is_web_link
 from outrider.ui import theme
 from outrider.ui.chat.document import CODE_PADDING, INDENT, DocumentWriter, plain_text
 from outrider.ui.chat.matches import Matches
-from outrider.ui.widgets import IconButton
+from outrider.ui.widgets import IconButton, discard
 
 # A long text is drawn this many characters at a time, with the event loop running in between.
 _SLICE = 2000
 _FORMULAS_IN_SLICE = 2  # typesetting is the slow part
-
-
-class _TextSize(QObject):
-    changed = Signal()
-    scale = 1.0
-
-
-_text_size = _TextSize()
-
-
-def set_text_scale(scale: float) -> None:
-    """The size of every message's text, as a multiple of the usual."""
-    if scale != _text_size.scale:
-        _text_size.scale = scale
-        _text_size.changed.emit()
 
 
 @dataclass
@@ -76,7 +61,6 @@ class TextView(QTextBrowser):
         self.setUndoRedoEnabled(False)
         self.document().setDocumentMargin(0)
         self.anchorClicked.connect(_open_link)
-        _text_size.changed.connect(self._redraw)
         theme.follow(self._redraw)
 
     @property
@@ -153,8 +137,7 @@ class TextView(QTextBrowser):
         super().paintEvent(event)
 
     def _redraw(self) -> None:
-        font = theme.reading_font()
-        font.setPointSizeF(font.pointSizeF() * _text_size.scale)
+        font = theme.message_font()
         self.document().clear()  # or the old text is laid out again in the new font
         self.setFont(font)
         self.document().setDefaultFont(font)
@@ -186,9 +169,7 @@ class TextView(QTextBrowser):
         """Returns those that are new."""
         blocks = self._code_blocks
         while blocks and blocks[-1].first >= same:
-            button = blocks.pop().button
-            button.hide()
-            button.deleteLater()
+            discard(blocks.pop().button)
         if blocks:
             blocks[-1].last = min(blocks[-1].last, same - 1)
         kept = len(blocks)

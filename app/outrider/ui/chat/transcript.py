@@ -1,6 +1,7 @@
 """The scrolling list of messages. Only the newest have widgets; scrolling up builds the ones before."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
@@ -11,7 +12,7 @@ from outrider.chat.conversation import Chat, Turn
 from outrider.ui import theme
 from outrider.ui.chat.answer_view import AnswerView
 from outrider.ui.chat.turn_view import QuestionView, TurnActions, TurnState, TurnView
-from outrider.ui.widgets import STRETCH, column
+from outrider.ui.widgets import STRETCH, column, discard
 
 _BATCH = 4
 _MOST_AT_BOTTOM = 24
@@ -116,25 +117,22 @@ class Transcript(QScrollArea):
 
     def _chain_tabs(self, index: int) -> None:
         """A new widget would otherwise come last in the window's tab order."""
-        previous: QWidget = self
-        for view in self.views[max(0, index - 1) : index + 1]:
-            stops = [
+
+        def stops(view: TurnView) -> list[QWidget]:
+            return [
                 each for each in view.findChildren(QWidget) if each.focusPolicy() & Qt.FocusPolicy.TabFocus
             ]
-            if view is not self.views[index]:
-                previous = stops[-1]
-                continue
-            for stop in stops:
-                QWidget.setTabOrder(previous, stop)
-                previous = stop
+
+        before = stops(self.views[index - 1])[-1] if index else self
+        for previous, stop in pairwise([before, *stops(self.views[index])]):
+            QWidget.setTabOrder(previous, stop)
 
     def _discard(self, which: slice) -> None:
         for view in self.views[which]:
             if self._anchor and self._anchor[0] is view:
                 self._anchor = None
             self._box.removeWidget(view)
-            view.hide()
-            view.deleteLater()
+            discard(view)
         del self.views[which]
 
     def _build_earlier(self) -> None:

@@ -11,15 +11,7 @@ from outrider.chat.conversation import Turn
 from outrider.ui import theme
 from outrider.ui.chat.message_box import MessageBox
 from outrider.ui.chat.text_view import TextView
-from outrider.ui.chat.turn_editor import TurnEditor
-from outrider.ui.widgets import (
-    STRETCH,
-    ElidedLabel,
-    IconButton,
-    Label,
-    column,
-    row,
-)
+from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, Label, column, discard, row
 
 
 class TurnActions(QObject):
@@ -63,7 +55,6 @@ class TurnView(QWidget):
         self._actions = actions
         self.state: TurnState | None = None
         self.editor: MessageBox | None = None
-        self._editing: TurnEditor | None = None
         self.copy_button = IconButton("copy", "Copy", self._copy)
         self.earlier = IconButton("left", "Earlier version", partial(self._step_version, -1))
         self.later = IconButton("right", "Later version", partial(self._step_version, 1))
@@ -98,11 +89,10 @@ class TurnView(QWidget):
 
     def end_edit(self) -> None:
         self._actions.typed.emit(self.turn, None)
-        if self._editing:
+        if self.editor and (frame := self.editor.parentWidget()):
             self.copy_button.setFocus()
-            self._editing.hide()
-            self._editing.deleteLater()
-        self.editor = self._editing = None
+            discard(frame)
+        self.editor = None
         self.body.setVisible(bool(self.turn.text))
 
     def _reopen_editor(self) -> None:
@@ -110,18 +100,18 @@ class TurnView(QWidget):
             self._open_editor(self._actions.open_edits[self.turn.id])
 
     def _open_editor(self, text: str) -> MessageBox:
-        self._editing = TurnEditor(*self._EDITOR, text)
-        self._editing.submitted.connect(self._submit_edit)
-        self._editing.cancelled.connect(self.end_edit)
-        self.editor = self._editing.box
-        self.editor.textChanged.connect(self._keep_edit)
-        self._editor_place.insertWidget(self._editor_place.indexOf(self.body), self._editing)
+        name, verb = self._EDITOR
+        editor = self.editor = MessageBox(name)
+        editor.setPlainText(text)
+        editor.submitted.connect(self._submit_edit)
+        editor.escaped.connect(self.end_edit)
+        editor.textChanged.connect(lambda: self._actions.typed.emit(self.turn, editor.text()))
+        buttons = row(STRETCH, Button("Cancel", self.end_edit), Button(verb, self._submit_edit, "primary"))
+        frame = QWidget()
+        frame.setLayout(column(editor, buttons))
+        self._editor_place.insertWidget(self._editor_place.indexOf(self.body), frame)
         self.body.hide()
-        return self.editor
-
-    def _keep_edit(self) -> None:
-        if self.editor:
-            self._actions.typed.emit(self.turn, self.editor.text())
+        return editor
 
     def _submit_edit(self) -> None:
         if (

@@ -72,10 +72,8 @@ class Headline(QWidget):
         self.badge.setText(f"{sign} {same.badge}")
         set_tooltip(self.badge, same.detail)
         self.badge.show()
-        if race.forks:
-            self.difference.show_message(same.detail, "danger" if same.outcome == "unexpected" else "info")
-        else:
-            self.difference.hide()
+        is_alarming = same.outcome == "unexpected"
+        self.difference.show_message(same.detail if race.forks else "", "danger" if is_alarming else "info")
 
     def _show_figure(self, text: str, tone: str) -> None:
         self.figure.setText(text)

@@ -11,7 +11,7 @@ from outrider.errors import InputError
 from outrider.files import replacing
 from outrider.measure import export, store
 from outrider.ui.compare.tab import Tab
-from outrider.ui.widgets import Button, Notice
+from outrider.ui.widgets import Button, Notice, open_once
 
 _LISTED = 15
 _FORMATS = {".png": "PNG picture", ".md": "Markdown", ".json": "JSON", ".csv": "CSV"}
@@ -65,8 +65,7 @@ class ExportButton(Button):
         dialog.setDefaultSuffix(suffix)
         dialog.selectFile(f"outrider-{tab.result.setup.created:%Y%m%d-%H%M}{suffix}")
         dialog.fileSelected.connect(lambda name: self._write(tab, Path(name)))
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        open_once(dialog)
 
     def _write(self, tab: Tab, path: Path) -> None:
         assert tab.result

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QTableWidgetItem, QWidget
+from PySide6.QtWidgets import QTableWidgetItem
 
 from outrider.measure.records import Draft, Result, Trial, Tuning
 from outrider.measure.report import charted_drafts, listed_trials
@@ -17,7 +17,7 @@ from outrider.ui.compare.charts import DRAFT_SERIES, LengthChart, titled
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import Work, labelled, token_box
 from outrider.ui.compare.table_tab import TableTab
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, row
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, empty_out, row
 from outrider.ui.workspace import Workspace
 
 
@@ -75,18 +75,13 @@ class TuneTab(TableTab):
         self._show_legend(charted_drafts(tuning, len(DRAFT_SERIES) - 1) if tuning else [])
 
     def _show_legend(self, drafts: list[Draft]) -> None:
-        while item := self._legend.takeAt(0):
-            if widget := item.widget():
-                widget.hide()
-                widget.deleteLater()
+        empty_out(self._legend)
         names = [f"{draft.name} · {memory_text(draft.extra_mib)}" for draft in drafts]
         if len(names) > len(DRAFT_SERIES):
             names[len(DRAFT_SERIES) - 1] = "the other drafts"
-        rows: list[QWidget] = [
-            Legend({series: name}) for series, name in zip(DRAFT_SERIES, names, strict=False)
-        ]
-        for each in (*rows, Legend({"main": "speculation off", "copy": "copy guesses alone"})):
-            self._legend.addWidget(each)
+        for series, name in zip(DRAFT_SERIES, names, strict=False):
+            self._legend.addWidget(Legend({series: name}))
+        self._legend.addWidget(Legend({"main": "speculation off", "copy": "copy guesses alone"}))
 
     def _selected(self) -> Trial | None:
         rows = [each.row() for each in self.table.selectionModel().selectedRows()]
@@ -95,26 +90,16 @@ class TuneTab(TableTab):
     def offer_selected(self) -> None:
         self.apply_button.setEnabled(self._selected() is not None and self.controls.isEnabled())
 
-    def _ranked_builtin(self) -> bool:
-        return isinstance(self.result, Tuning) and any(
-            each.draft and each.draft.name == BUILT_IN for each in self.result.trials
-        )
-
     def _apply(self) -> None:
         trial, workspace = self._selected(), self.workspace
-        if trial is None or self.result is None:
+        if trial is None or not isinstance(self.result, Tuning):
             return
         # A stored result may be about another main model than the one that is chosen now.
         main = _kept_if_same(workspace.choice.main, self.result.setup.loaded.settings.main)
         draft = _kept_if_same(workspace.choice.draft, trial.draft.settings) if trial.draft else None
-        workspace.set_choice(
-            replace(
-                workspace.choice,
-                main=main,
-                draft=draft,
-                builtin_draft=draft is not None or not self._ranked_builtin(),
-            )
-        )
+        ranked_builtin = any(each.draft and each.draft.name == BUILT_IN for each in self.result.trials)
+        builtin_draft = draft is not None or not ranked_builtin
+        workspace.set_choice(replace(workspace.choice, main=main, draft=draft, builtin_draft=builtin_draft))
         workspace.set_speculation("auto" if trial.speculation == "copy" else trial.speculation)
         if not workspace.ready:
             workspace.load()

@@ -1,6 +1,6 @@
 """Which hardware the Fit page answers for: this machine, or one that the user may not own."""
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QSpinBox, QWidget
 
 from outrider.hardware.cards import (
@@ -15,9 +15,8 @@ from outrider.hardware.cards import (
 from outrider.hardware.device import Device
 from outrider.hardware.host import host_device
 from outrider.ui import theme
-from outrider.ui.fit.naming import named
 from outrider.ui.fit.search_box import SearchBox
-from outrider.ui.widgets import STRETCH, Button, IconButton, Label, column, row
+from outrider.ui.widgets import STRETCH, Button, IconButton, Label, column, discard, named, row
 
 _MINE, _CUSTOM, _NO_CARD = "This machine", "A card of any size", "No graphics card"
 _SUGGESTED = "This machine and one more card"
@@ -54,9 +53,8 @@ class CardRow(QWidget):
             self.card.show_value(self._kind)
             return
         self._kind = text
-        self.count.blockSignals(True)
-        self.count.setValue(1)
-        self.count.blockSignals(False)
+        with QSignalBlocker(self.count):
+            self.count.setValue(1)
         self._show()
         self.changed.emit()
 
@@ -134,8 +132,7 @@ class CardChooser(QWidget):
 
     def _remove(self, gone: CardRow) -> None:
         self.rows.remove(gone)
-        gone.hide()
-        gone.deleteLater()
+        discard(gone)
         self._announce()
 
     def _announce(self) -> None:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 import pyqtgraph as pg
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QSlider, QWidget
 
 from outrider.fit.fallback import changed
@@ -11,8 +11,7 @@ from outrider.fit.figures import context_stops, load_and_limit, memory_curves
 from outrider.fit.plan import Plan, Question
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen
-from outrider.ui.fit.naming import named
-from outrider.ui.widgets import STRETCH, ElidedLabel, Label, Legend, column, row
+from outrider.ui.widgets import STRETCH, ElidedLabel, Label, Legend, column, named, row
 from outrider.units import GIB, size_text
 
 _SETTLE_MILLISECONDS = 250
@@ -58,10 +57,9 @@ class ContextPanel(QWidget):
         self.automatic.setChecked(is_automatic)
         need, limit = load_and_limit(plan)
         self._stops = context_stops(question)
-        self.slider.blockSignals(True)
-        self.slider.setMaximum(len(self._stops) - 1)
-        self.slider.setValue(bisect_left(self._stops, plan.context))
-        self.slider.blockSignals(False)
+        with QSignalBlocker(self.slider):
+            self.slider.setMaximum(len(self._stops) - 1)
+            self.slider.setValue(bisect_left(self._stops, plan.context))
         longest = max(self._stops[-1], plan.context)
         if (key := changed(question, context=longest)) != self._drawn:
             self._drawn = key

@@ -10,9 +10,8 @@ from outrider.models.heads import BUILT_IN
 from outrider.models.info import ModelInfo
 from outrider.models.library import Entry
 from outrider.models.mixes import QUANTISATIONS
-from outrider.ui.fit.naming import named
 from outrider.ui.fit.search_box import SearchBox
-from outrider.ui.widgets import row, set_tooltip
+from outrider.ui.widgets import named, row, set_tooltip
 
 _NONE = "No draft"
 

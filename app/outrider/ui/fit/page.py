@@ -208,13 +208,9 @@ class FitPage(QFrame):
 
     def _show_warnings(self, report: Report) -> None:
         notes = () if self.pad.imagined else self._advisor.notes
-        if lines := (*notes, *report.warnings):
-            self.warnings.show_message(
-                "\n".join(f"• {line}" for line in lines) if len(lines) > 1 else lines[0],
-                "warning" if report.warnings else "info",
-            )
-        else:
-            self.warnings.hide()
+        lines = (*notes, *report.warnings)
+        text = "\n".join(f"• {line}" if len(lines) > 1 else line for line in lines)
+        self.warnings.show_message(text, "warning" if report.warnings else "info")
 
     def _preview_context(self, context: int) -> None:
         self._preview = context

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QDialog, QFrame
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QFrame
 
 from outrider.errors import OutriderError
 from outrider.fit.figures import idle_meters, meters
@@ -27,7 +27,17 @@ from outrider.ui.model_bar.settings_dialog import SettingsDialog
 from outrider.ui.model_bar.speculation import SpeculationControl
 from outrider.ui.model_bar.status import status_text
 from outrider.ui.model_bar.troubles import Troubles
-from outrider.ui.widgets import Button, ElidedLabel, IconButton, Label, column, row, set_role, set_tooltip
+from outrider.ui.widgets import (
+    Button,
+    ElidedLabel,
+    IconButton,
+    Label,
+    column,
+    open_once,
+    row,
+    set_role,
+    set_tooltip,
+)
 from outrider.ui.workspace import Workspace
 
 Role = Literal["main", "draft"]
@@ -93,14 +103,10 @@ class ModelBar(QFrame):
         self._picks[role] = jobs.start(check, on_done=partial(self._choose, role), on_failed=refuse)
 
     def open_settings(self) -> None:
-        self._open(SettingsDialog(self._workspace, self))
+        open_once(SettingsDialog(self._workspace, self))
 
     def open_folders(self) -> None:
-        self._open(FoldersDialog(self._workspace, self))
-
-    def _open(self, dialog: QDialog) -> None:
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.open()
+        open_once(FoldersDialog(self._workspace, self))
 
     def _lay_out(self) -> None:
         self.setProperty("role", "bar")

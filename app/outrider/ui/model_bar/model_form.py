@@ -12,8 +12,7 @@ from outrider.hardware.device import Device
 from outrider.models.shape import Shape
 from outrider.settings import KV_TYPES, ModelSettings
 from outrider.ui import theme
-from outrider.ui.fit.naming import named
-from outrider.ui.widgets import STRETCH, Label, Segmented, column, row, set_tooltip
+from outrider.ui.widgets import STRETCH, Label, Segmented, column, discard, named, row, set_tooltip
 from outrider.units import size_text
 
 _CACHE_NAMES = {"f16": "f16 (full precision)", "q8_0": "q8_0 (about half)", "q4_0": "q4_0 (about a quarter)"}
@@ -41,11 +40,11 @@ class ModelForm(QWidget):
         self.expert_layers.setSuffix(" layers")
         self.cards: dict[str, tuple[QCheckBox, QSpinBox]] = {}
         self._card_grid = QGridLayout()
+
         set_tooltip(
             self.cache, "The KV cache, which grows with the context. Quantising it costs a little accuracy."
         )
         set_tooltip(self.layers, "The output layer counts as one. The rest run on the CPU.")
-
         form = QFormLayout(horizontalSpacing=theme.M, verticalSpacing=theme.S)
         form.addRow("Cache", self.cache)
         form.addRow("Runs on", self.place)
@@ -96,9 +95,7 @@ class ModelForm(QWidget):
     def _make_card_rows(self, cards: Sequence[Device]) -> None:
         if [card.id for card in cards] != list(self.cards):
             for widgets in self.cards.values():
-                for widget in widgets:
-                    widget.hide()
-                    widget.deleteLater()
+                discard(*widgets)
             self.cards = {card.id: (QCheckBox(), QSpinBox(minimum=1, maximum=999)) for card in cards}
             for index, (tick, share) in enumerate(self.cards.values()):
                 share.setPrefix("share ")

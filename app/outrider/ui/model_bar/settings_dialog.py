@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QLayout, QSpinBox, QWidget
 
 from outrider.fit.figures import meters
@@ -11,10 +11,9 @@ from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.levels import VERDICT_LEVELS
 from outrider.ui.fit.memory_bar import MemoryBar
-from outrider.ui.fit.naming import named
 from outrider.ui.model_bar.model_form import ModelForm
 from outrider.ui.model_bar.remote_dialog import RemoteDialog
-from outrider.ui.widgets import STRETCH, Button, Card, Label, column, row, set_role
+from outrider.ui.widgets import STRETCH, Button, Card, Label, column, named, open_once, row, set_role
 from outrider.ui.workspace import Workspace
 
 _KERNEL_NAMES = {"auto": "Automatic", "own": "Outrider's", "stock": "llama.cpp's"}
@@ -35,7 +34,7 @@ class SettingsDialog(QDialog):
         self.remotes = named("Remote devices", QComboBox(placeholderText="None", minimumContentsLength=18))
         self.remove_button = Button("Remove", self._remove_remote)
         self.retry_button = Button("Connect again", self._advisor.devices.retry)
-        self.add_button = Button("Add remote device…", self._add_remote)
+        self.add_button = Button("Add remote device…", lambda: open_once(RemoteDialog(workspace, self)))
         self.reset_button = Button("Reset to automatic", self._reset)
         self.memory = MemoryBar(stacked=True)
         self.verdict = Label(wrap=True)
@@ -109,11 +108,6 @@ class SettingsDialog(QDialog):
         choice = self._workspace.choice
         main, draft = (model and ModelSettings(model.path) for model in (choice.main, choice.draft))
         self._workspace.choose(main=main, draft=draft, context=None, threads=None, kernels="auto")
-
-    def _add_remote(self) -> None:
-        dialog = RemoteDialog(self._workspace, self)
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.open()
 
     def _remove_remote(self) -> None:
         choice, address = self._workspace.choice, self.remotes.currentText()

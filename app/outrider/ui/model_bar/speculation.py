@@ -3,8 +3,7 @@
 from PySide6.QtWidgets import QSpinBox, QWidget
 
 from outrider.settings import MAX_GUESSES
-from outrider.ui.fit.naming import named
-from outrider.ui.widgets import Label, Segmented, row, set_tooltip
+from outrider.ui.widgets import Label, Segmented, named, row, set_tooltip
 from outrider.ui.workspace import Workspace
 
 _TIPS = {

@@ -65,14 +65,10 @@ class Troubles(Notice):
         self.say(str(error), "danger", fix)
 
     def _show_standing(self) -> None:
-        problem = self._problem()
-        text = problem[0] if problem else ""
+        text, level, fix = self._problem() or ("", "danger", None)
         if text != self._standing and not (self._shows_event and not self.isHidden()):
             self._shows_event, self._standing = False, text
-            if problem:
-                self.show_message(*problem)
-            else:
-                self.hide()
+            self.show_message(text, level, fix)
 
     def _problem(self) -> tuple[str, Level, Fix] | None:
         advisor, workspace = self._advisor, self._workspace
@@ -94,9 +90,6 @@ class Troubles(Notice):
         for advice in report.advice:
             if advice.kind in ("swap", "other-draft"):
                 text = "Swap them" if advice.kind == "swap" else advice.text
-                return (
-                    report.pairing.reason,
-                    level,
-                    (text, partial(workspace.set_choice, advice.question.settings)),
-                )
+                fix = text, partial(workspace.set_choice, advice.question.settings)
+                return report.pairing.reason, level, fix
         return report.pairing.reason, level, drop_draft

@@ -28,7 +28,7 @@ from outrider.ui.models.rows import (
     problem_cell,
 )
 from outrider.ui.models.table import Table
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, row, stacked
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, open_once, row, stacked
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 
@@ -121,8 +121,7 @@ class LibraryTab(QWidget):
         delete = box.addButton("Delete", QMessageBox.ButtonRole.DestructiveRole)
         delete.clicked.connect(lambda: self._delete(entry.path))
         box.setDefaultButton(buttons.Cancel)
-        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        box.open()
+        open_once(box)
 
     def _delete(self, path: Path) -> None:
         from outrider.models.download import delete_model  # brings the hub's client, which is slow to import
