@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -120,6 +121,9 @@ class Sampling:
             _require(
                 -2 <= penalty <= 2, f"The {name} penalty must be from -2 to 2 (0 is none), not {penalty}."
             )
+
+    def seeded(self) -> Self:
+        return replace(self, seed=secrets.randbits(31)) if self.seed is None else self
 
 
 def check_address(address: str) -> None:

@@ -74,7 +74,7 @@ def test_a_load_gives_up_a_large_drafts_place_or_else_as_few_main_layers_as_it_c
     asked = question("Llama-3.3-70B", None, 8192)
     plan = plan_to_load(asked)
     one_more = make_plan(with_main(asked, gpu_layers=plan.settings.main.gpu_layers + 1))
-    assert card_room(plan) >= TIGHT_BELOW > card_room(one_more)
+    assert plan.card_room >= TIGHT_BELOW > one_more.card_room
 
 
 def test_what_the_user_asks_for_is_never_overruled():

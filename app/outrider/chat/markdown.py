@@ -1,9 +1,7 @@
 """A growing text as lines to draw, at a cost for each update that does not grow with it."""
 
-from outrider.chat.lines import LONGEST, Line, Span, break_point, is_web_link
+from outrider.chat.lines import LONGEST, Line, Span, break_point
 from outrider.chat.markdown_reader import Reader
-
-__all__ = ["Line", "MarkdownStream", "PlainStream", "Span", "is_web_link"]
 
 
 class MarkdownStream:

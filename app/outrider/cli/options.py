@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
-from typing import Any
 
 from outrider.chat.attachments import read_attachment
 from outrider.chat.conversation import Attachment, Turn
@@ -72,8 +71,11 @@ def load_settings(arguments: Namespace) -> LoadSettings | None:
         if draft:
             raise InputError("A draft needs a main model: add --main FILE.")
         return None
+    model = ModelSettings(main, arguments.gpu_layers, arguments.kv_type)
+    if (experts := getattr(arguments, "cpu_experts", None)) is not None:
+        model = replace(model, experts_on_cpu=True, cpu_expert_layers=None if experts < 0 else experts)
     return LoadSettings(
-        ModelSettings(main, arguments.gpu_layers, arguments.kv_type, **expert_placement(arguments)),
+        model,
         ModelSettings(draft, arguments.draft_gpu_layers) if draft else None,
         arguments.ctx,
         arguments.threads,
@@ -81,14 +83,6 @@ def load_settings(arguments: Namespace) -> LoadSettings | None:
         getattr(arguments, "kernels", "auto"),
         getattr(arguments, "builtin_draft", True),
     )
-
-
-def expert_placement(arguments: Namespace) -> dict[str, Any]:
-    """The fields of `ModelSettings` that --cpu-experts stands for."""
-    count = getattr(arguments, "cpu_experts", None)
-    if count is None:
-        return {}
-    return {"experts_on_cpu": True, "cpu_expert_layers": None if count < 0 else count}
 
 
 def required_load_settings(arguments: Namespace) -> LoadSettings:

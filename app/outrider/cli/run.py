@@ -9,14 +9,13 @@ from dataclasses import replace
 from outrider.cli import options
 from outrider.cli.progress import ProgressLine
 from outrider.decoding.records import Activity, Origin
-from outrider.engine.requests import Generate
+from outrider.engine.requests import DescribeBuild, Generate
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
 from outrider.fit.report import load_warnings
 from outrider.fit.verdict import would_swap
 from outrider.hardware.machine import survey
 from outrider.records import Answer, Event, Round
-from outrider.service.devices import usable_devices
 from outrider.service.preferences import Preferences
 from outrider.service.workspace import Workspace
 from outrider.settings import LoadSettings
@@ -45,8 +44,8 @@ def execute(arguments: Namespace) -> None:
     prompt, sampling = options.prompt(arguments), options.sampling(arguments)
     speculation = options.speculation(arguments)
     settings = options.required_load_settings(arguments)
-    _warn(settings)
     with closing(Workspace(Preferences(read_only=True))) as workspace, ProgressLine() as progress:
+        _warn(settings, workspace)
         streaming = False
 
         def on_event(event: Event) -> None:
@@ -80,11 +79,11 @@ def execute(arguments: Namespace) -> None:
         print(f"outrider: {Activity.FOREIGN_HEAD.sentence}", file=sys.stderr)
 
 
-def _warn(settings: LoadSettings) -> None:
+def _warn(settings: LoadSettings, workspace: Workspace) -> None:
     if not settings.remotes:  # only the engine may ask a remote device
         question = ask(settings, survey().devices)
         if would_swap(plan_to_load(question)):  # but a card that is not NVIDIA's may take the models
-            question = ask(settings, usable_devices())
+            question = ask(settings, survey(workspace.submit(DescribeBuild()).wait().devices).usable)
         for warning in load_warnings(question, plan_to_load(question)):
             print(f"outrider: {warning}", file=sys.stderr)
 

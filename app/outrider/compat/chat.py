@@ -1,4 +1,5 @@
 MOVED = {
+    "chat.markdown": ("chat.lines",),
     "chat.message": ("prompting.message",),
     "chat.plain_speed": ("compat.old.chat",),
     "chat.prompt": ("prompting.builder",),

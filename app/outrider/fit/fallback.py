@@ -47,10 +47,6 @@ def with_too_little_room(question: Question, plan: Plan) -> Question:
     return replace(changed(question, context=plan.context), devices=devices)
 
 
-def card_room(plan: Plan) -> float:
-    return plan.card_room
-
-
 def with_fewer_layers(question: Question, context: int) -> Question:
     """As many of the main model's layers on the cards as leave a safe margin, perhaps none."""
     question = changed(question, context=context)

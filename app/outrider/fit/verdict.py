@@ -9,7 +9,6 @@ from outrider.fit.placement import make_plan
 from outrider.fit.plan import TIGHT_BELOW, Plan, Question
 from outrider.hardware.cards import RESERVED_BYTES, SYSTEM_BYTES
 from outrider.hardware.device import Device
-from outrider.models.info import ModelInfo
 from outrider.units import GIB, MIB, size_text
 
 Word = Literal["fits", "tight", "main-only", "no"]
@@ -105,13 +104,6 @@ def judge(question: Question) -> Verdict:
     main_fits = question.draft is not None and make_plan(without_draft(question)).spare >= 0
     others_to_blame = all(plan.room(each) + _releasable(each) >= 0 for each in plan.used_devices)
     return Verdict("main-only" if main_fits else "no", plan, -plan.spare if others_to_blame else 0)
-
-
-def judge_models(
-    main: ModelInfo, draft: ModelInfo | None, devices: tuple[Device, ...], context: int | None = None
-) -> Verdict:
-    """With default settings. The models need not be on disk: see `describe_model`."""
-    return judge(Question.of(main, draft, devices, context))
 
 
 def _releasable(device: Device) -> int:

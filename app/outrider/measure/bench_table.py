@@ -86,18 +86,11 @@ def as_text(table: Sequence[Row]) -> str:
 def best_as_text(table: Sequence[Best]) -> str:
     lines = [["mode", "against the best of", "in", "its setting", "tok/s", "ratio"]]
     for best in table:
-        lines.append(
-            [best.answer.contender, best.peer, "answer speed", best.answer.against, *_answer(best.answer)]
-        )
-        lines.append(
-            [
-                best.request.contender,
-                best.peer,
-                "whole request",
-                best.request.against,
-                *_request(best.request),
-            ]
-        )
+        for what, row, cells in (
+            ("answer speed", best.answer, _answer),
+            ("whole request", best.request, _request),
+        ):
+            lines.append([row.contender, best.peer, what, row.against, *cells(row)])
     return aligned(lines)
 
 

@@ -2,7 +2,6 @@
 
 import platform
 import re
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -126,9 +125,8 @@ def without_thinking(task: Task) -> Task:
 
 def frozen(task: Task) -> Task:
     """One seed and one template clock for every run."""
-    seed = secrets.randbits(31) if task.sampling.seed is None else task.sampling.seed
     prompt = replace(task.prompt, now=task.prompt.now or datetime.now())
-    return replace(task, prompt=prompt, sampling=replace(task.sampling, seed=seed))
+    return replace(task, prompt=prompt, sampling=task.sampling.seeded())
 
 
 def model_name(path: Path) -> str:

@@ -14,7 +14,7 @@ from outrider.errors import InputError
 from outrider.measure import store
 from outrider.measure.records import Trial, Tuning
 from outrider.models.heads import Head
-from outrider.models.info import inspect_draft_of
+from outrider.models.info import head_of
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
 
 Shell = Literal["posix", "fish", "powershell", "cmd"]
@@ -29,25 +29,13 @@ class Command:
     note: str  # what stands in for Auto, and why
 
 
-def server_command(
-    settings: LoadSettings,
-    speculation: Speculation,
-    sampling: Sampling | None = None,
-    device_names: Mapping[str, str] | None = None,
-    shell: Shell | None = None,
-) -> str:
-    """Give it settings with the blanks filled, as `Loaded` has them, and llama.cpp's name for each device."""
-    if speculation == "auto" and settings.draft:
-        speculation, _ = _in_place_of_auto(settings, None)
-    return quote(server_words(settings, speculation, sampling, device_names or {}), shell or users_shell())
-
-
 def command_for(facts: LoadFacts, speculation: Speculation, sampling: Sampling | None) -> Command:
     note = ""
     if speculation == "auto" and facts.settings.draft:
         speculation, why = _in_place_of_auto(facts.settings, facts.likely_length)
         note = f"llama-server has no Auto, {why}."
-    return Command(server_command(facts.settings, speculation, sampling, facts.device_names), note)
+    words = server_words(facts.settings, speculation, sampling, facts.device_names)
+    return Command(quote(words, users_shell()), note)
 
 
 def _in_place_of_auto(settings: LoadSettings, likely_length: int | None) -> tuple[Speculation, str]:
@@ -120,7 +108,7 @@ def guesser_words(settings: LoadSettings, names: Mapping[str, str]) -> list[str]
 
 def _head_of(settings: LoadSettings) -> Head | None:
     with suppress(InputError):  # the line is still of use for files that are on another machine
-        return inspect_draft_of(settings.main.path, settings.draft.path).head if settings.draft else None
+        return head_of(settings)
     return None
 
 

@@ -1,10 +1,10 @@
 """What a Hugging Face repository holds, found out without downloading its weights."""
 
 import re
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 from urllib.parse import quote
 
 from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url
@@ -135,16 +135,9 @@ def inspect_remote(model: RemoteModel, tick: Tick, *, or_head: bool = False) -> 
 
 def _read_header(file: RemoteFile, tick: Tick) -> Header:
     with closing(hub_transfer.read(file, 0, min(file.size, MAX_HEADER_BYTES), tick)) as chunks:
-        return parse_header(_ChunkStream(chunks), file.size, PurePosixPath(file.name).name)
-
-
-class _ChunkStream:
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-
-    def read(self, size: int, /) -> bytes:
-        """Whatever arrives next, which the parser takes at any size."""
-        return next(filter(None, self._chunks), b"")
+        # The parser takes whatever arrives next, at any size.
+        stream = SimpleNamespace(read=lambda _: next(filter(None, chunks), b""))
+        return parse_header(stream, file.size, PurePosixPath(file.name).name)
 
 
 def _stays_inside(name: str) -> bool:

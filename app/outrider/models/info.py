@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,12 +17,13 @@ from outrider.models.location import clean_path, model_stem, refuse_raw_piece, s
 from outrider.models.shape import Shape, read_shape
 from outrider.models.tensor_types import MIXTURE_NAMES
 from outrider.models.vocabulary import Vocabulary, read_vocabulary
+from outrider.settings import LoadSettings, Plain
 
 _OLLAMA_ONLY = " Some of Ollama's files need its own changes to llama.cpp. Get the model from Hugging Face."
 
 
 @dataclass(frozen=True, slots=True)
-class ModelInfo:
+class ModelInfo(Plain):
     path: Path  # of the first shard
     name: str
     architecture: str
@@ -48,20 +49,7 @@ class ModelInfo:
         return replace(self, vocabulary=replace(self.vocabulary, packed=b""))
 
     def to_json(self) -> dict[str, Any]:
-        data: dict[str, Any] = asdict(self) | {"path": str(self.path)}
-        del data["vocabulary"]["packed"]
-        return data | {"builtin": self.builtin and self.builtin.to_json()}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        def frozen(key: str) -> dict[str, Any]:
-            return {name: tuple(each) if isinstance(each, list) else each for name, each in data[key].items()}
-
-        parts = {"shape": Shape(**frozen("shape")), "vocabulary": Vocabulary(**frozen("vocabulary"))}
-        fields: dict[str, Any] = {**data, **parts, "path": Path(data["path"])}
-        fields["head"] = Head(**frozen("head")) if data.get("head") else None
-        fields["builtin"] = cls.from_json(data["builtin"]) if data.get("builtin") else None
-        return cls(**fields)
+        return Plain.to_json(self.without_tokens())
 
     def as_draft_of(self, main: "ModelInfo | None") -> "ModelInfo":
         """A model as its own draft stands for its built-in head, if it has one."""
@@ -103,6 +91,10 @@ def inspect_draft_of(main: Path, draft: Path) -> ModelInfo:
     """The same for the paths of a load, which reads the main model only if it is the draft too."""
     model = inspect_model(draft, or_head=True)
     return model.as_draft_of(model) if draft == main else model
+
+
+def head_of(settings: LoadSettings) -> Head | None:
+    return inspect_draft_of(settings.main.path, settings.draft.path).head if settings.draft else None
 
 
 def with_dry_run(model: ModelInfo, result: DryRunResult | None = None) -> ModelInfo:

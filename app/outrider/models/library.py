@@ -118,7 +118,7 @@ def _stamp(path: Path) -> list[int]:
 
 def _entry(found: Found, stamps: list[list[int]], record: Any) -> tuple[Entry, Any]:
     info, problem = None, ""
-    with suppress(LookupError, TypeError, AttributeError):
+    with suppress(LookupError, TypeError, ValueError):
         if record["stamps"] == stamps:
             info, problem = record["info"] and ModelInfo.from_json(record["info"]), record["problem"]
     if not info and not problem:

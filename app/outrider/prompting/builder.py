@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Protocol, cast
 
 from outrider.errors import InputError, PromptTooLongError
 from outrider.prompting.built_in import BUILT_IN_TEMPLATES, TURN_MARKERS, stand_in
@@ -23,10 +22,6 @@ _ANSWER_ROOM = 1024  # tokens kept free for the answer, but at most a quarter of
 _ALWAYS_COUNTED = 250_000  # characters
 _CHARACTERS_A_TOKEN = 16  # generously
 _INSTRUCTING = ("system", "developer")
-
-
-class Filling(Protocol):
-    fill_tokens: tuple[int, int, int] | None  # they precede the prefix, the suffix and the middle
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +83,7 @@ class PromptBuilder:
 
     def _completion(self, text: str, suffix: str | None) -> BuiltPrompt:
         tokenize = self._tokenizer.tokenize
-        if suffix is not None and (fill := cast(Filling, self._tokenizer).fill_tokens):
+        if suffix is not None and (fill := self._tokenizer.fill_tokens):
             tokens = [fill[0], *tokenize(text, False), fill[1], *tokenize(suffix, False), fill[2]]
         elif suffix:
             raise InputError("This model has no fill-in-the-middle tokens, so it cannot take a suffix.")

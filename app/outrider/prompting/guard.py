@@ -16,6 +16,8 @@ class Tokenizer(Protocol):
     control_texts: frozenset[str]
     added_texts: frozenset[str]  # matched in any text, even with `markers` off
 
+    fill_tokens: tuple[int, int, int] | None  # they precede the prefix, the suffix and the middle
+
     def tokenize(self, text: str, markers: bool) -> list[int]: ...
 
 

@@ -1,6 +1,5 @@
 """Getting an answer: load the models if need be, ask the engine, and store the reply as it streams."""
 
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -151,12 +150,14 @@ class Answering:
         self.state_changed.emit()
 
     def _ask(self, messages: tuple[Message, ...], earlier: AnswerRecord | None) -> None:
-        attempt, record = self._attempt, self._new_record()
+        attempt, workspace = self._attempt, self._workspace
         assert attempt
+        # The seed is drawn here, so that an interrupted answer has one too.
+        record = workspace.new_record(workspace.sampling.seeded())
         if earlier:
             record = replace(earlier, stop=None, models=record.models, speculation=record.speculation)
         attempt.began_load = False
-        job = attempt.job = self._workspace.submit(
+        job = attempt.job = workspace.submit(
             Generate(
                 self.prompt(messages),
                 record.sampling,
@@ -171,16 +172,6 @@ class Answering:
             on_cancelled=partial(self._end, "stopped"),
         )
         job.ended.connect(lambda: self.answered.emit(job.result) if job.result else None)
-
-    def _new_record(self) -> AnswerRecord:
-        loaded, sampling = self._workspace.loaded, self._workspace.sampling
-        assert loaded
-        if sampling.seed is None:  # drawn here, so that an interrupted answer has its seed too
-            sampling = replace(sampling, seed=secrets.randbits(31))
-        speculation = self._workspace.speculation
-        if isinstance(speculation, int) and not loaded.settings.draft:
-            speculation = "auto"
-        return AnswerRecord(loaded.settings, sampling, speculation)
 
     def _on_event(self, attempt: _Attempt, record: AnswerRecord, event: Event) -> None:
         if isinstance(event, Progress):

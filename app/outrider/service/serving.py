@@ -144,15 +144,12 @@ class Serving:
 
     def _begin(self, order: Order, loaded: Loaded) -> None:
         workspace, main, prompt = self.workspace, loaded.settings.main.path, order.request.prompt
-        speculation = workspace.speculation
-        if isinstance(speculation, int) and not loaded.settings.draft:
-            speculation = "auto"
-        sampling = replace(recommended_sampling(main), **order.sampling)
+        record = workspace.new_record(replace(recommended_sampling(main), **order.sampling))
         thinking = prompt.thinking if loaded.can_switch_thinking else None
         prompt = replace(prompt, thinking=thinking, template=workspace.preferences.template(main))
         order.job = workspace.submit(
-            replace(order.request, prompt=prompt, sampling=sampling, speculation=speculation),
-            on_event=partial(self._on_event, order, AnswerRecord(loaded.settings, sampling, speculation)),
+            replace(order.request, prompt=prompt, sampling=record.sampling, speculation=record.speculation),
+            on_event=partial(self._on_event, order, record),
             on_done=partial(self._finish, order),
             on_failed=partial(self._fail, order),
             on_cancelled=partial(self._finish, order, None),

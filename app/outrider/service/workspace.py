@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from outrider.chat.answer_record import AnswerRecord
 from outrider.engine.client import Engine
 from outrider.engine.requests import Load, SwapDraft
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
@@ -35,7 +36,8 @@ class Workspace(EngineQueue):
         self.choice = self.preferences.get("models", Choice())
         self.sampling = self.preferences.get("sampling", Sampling())
         # The fields that the user has set. The others follow the main model's file.
-        self._chosen = self.preferences.get("sampling_chosen", _differing(self.sampling, Sampling()), _names)
+        differing = _differing(self.sampling, Sampling())
+        self._chosen = self.preferences.get("sampling_chosen", differing, partial(from_plain, kind=set[str]))
         self.sampling = self._with_recommended()
         self.speculation: Speculation = self.preferences.get("speculation", "auto", _parse_speculation)
         self._loaded_as: LoadSettings | None = None  # as asked for, where `loaded` has the blanks filled
@@ -63,6 +65,12 @@ class Workspace(EngineQueue):
     @property
     def recommended(self) -> Sampling:
         return recommended_sampling(self.choice.main.path) if self.choice.main else Sampling()
+
+    def new_record(self, sampling: Sampling) -> AnswerRecord:
+        """For an answer of the loaded models. A fixed length gives way to Auto where they have no draft."""
+        assert self.loaded
+        lacks_draft = isinstance(self.speculation, int) and not self.loaded.settings.draft
+        return AnswerRecord(self.loaded.settings, sampling, "auto" if lacks_draft else self.speculation)
 
     def choose(self, **changes: Any) -> None:
         """Change some fields of `choice`, as in `choose(draft=None, context=4096)`. Loads nothing.
@@ -211,10 +219,6 @@ def _draft_path(settings: LoadSettings) -> Path | None:
 
 def _differing(one: Sampling, other: Sampling) -> set[str]:
     return {name for name, value in asdict(one).items() if value != getattr(other, name)}
-
-
-def _names(stored: Any) -> set[str]:
-    return set(from_plain(stored, list[str]))
 
 
 def _parse_speculation(value: Any) -> Speculation:

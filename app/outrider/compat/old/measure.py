@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from outrider.engine.child import forks, scoring
@@ -14,7 +14,16 @@ from outrider.json_files import from_plain, to_plain
 from outrider.measure.harness import turns
 from outrider.measure.race import Rules
 from outrider.measure.records import Lane, Task
-from outrider.measure.server_command import Command, _best_fixed, command_for
+from outrider.measure.server_command import (
+    Command,
+    Shell,
+    _best_fixed,
+    _in_place_of_auto,
+    command_for,
+    quote,
+    server_words,
+    users_shell,
+)
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
 
 if TYPE_CHECKING:
@@ -43,6 +52,18 @@ def check_room(session: "Session", draft: ModelSettings) -> None:
 
 def score_draft(session: "Session", task: Task, answer: list[int]) -> tuple[float, dict[int, float]]:
     return scoring.score_draft(ScoreDraft(task.prompt, task.sampling, answer), session)
+
+
+def server_command(
+    settings: LoadSettings,
+    speculation: Speculation,
+    sampling: Sampling | None = None,
+    device_names: Mapping[str, str] | None = None,
+    shell: Shell | None = None,
+) -> str:
+    if speculation == "auto" and settings.draft:
+        speculation, _ = _in_place_of_auto(settings, None)
+    return quote(server_words(settings, speculation, sampling, device_names or {}), shell or users_shell())
 
 
 def command_in_engine(

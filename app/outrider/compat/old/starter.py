@@ -1,5 +1,5 @@
+from outrider.compat.old.fit import judge_models
 from outrider.fit.suggestions import CONTEXT
-from outrider.fit.verdict import judge_models
 from outrider.hardware.machine import survey
 from outrider.models.catalogue import listed
 from outrider.models.starter import DRAFT_FORMAT

@@ -1,15 +1,15 @@
 """One answer: runs the loop, and turns its rounds into events."""
 
 import codecs
-import secrets
+import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from outrider.decoding.constraint import Constraint
 from outrider.decoding.decoder import Decoder
 from outrider.decoding.records import Stop
 from outrider.decoding.sampling import Sampler
-from outrider.engine.child.constraining import constraint_of
 from outrider.engine.child.resident import Resident
 from outrider.engine.child.stop_strings import StopStrings
 from outrider.engine.requests import Generate
@@ -44,8 +44,8 @@ def write_answer(
     devices: tuple[str, ...],
     emit: Callable[[Event], None],
 ) -> Answer:
-    seed = secrets.randbits(31) if request.sampling.seed is None else request.sampling.seed
-    sampler = Sampler(request.sampling, seed, len(prompt.tokens), constraint_of(request, prompt, vocabulary))
+    sampling, constraint = request.sampling.seeded(), _constraint(request, prompt, vocabulary)
+    sampler = Sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint)
     main = decoder.main
     costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
     emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))
@@ -89,9 +89,21 @@ def write_answer(
     except CancelledError:
         pass
     publish(stops.rest())
-    sampling = replace(request.sampling, seed=seed)
     hit = stops.hit if stops.hit in request.stop else None
     return Answer(tuple(rounds), stop, facts, sampling, request.speculation, clock() - began, devices, hit)
+
+
+def _constraint(request: Generate, prompt: BuiltPrompt, vocabulary: Vocabulary) -> Constraint | None:
+    if prompt.calls and prompt.calls.schema is not None:
+        # Models learnt a space after the colon that a forced call's prompt may end with.
+        schema, lead, lenient = prompt.calls.schema, " " * prompt.calls.begun.endswith(":"), True
+    elif request.schema is not None:
+        schema, lead, lenient = json.loads(request.schema), "", False
+    else:
+        return None
+    from outrider.runtime.grammar import schema_matcher  # most engines never need llguidance
+
+    return Constraint(schema_matcher(schema, vocabulary, lead, lenient), len(prompt.tokens))
 
 
 def _extra_texts(request: Generate, vocabulary: Vocabulary, room: int) -> list[list[int]]:

@@ -1,8 +1,8 @@
 """The engine's state, and what each request does to it. Lives in the child process."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from outrider.decoding.decoder import Decoder
@@ -15,9 +15,10 @@ from outrider.engine.requests import CountPrompt, Generate, Load, ReadAhead, Req
 from outrider.engine.wire import Deadline
 from outrider.errors import CancelledError, InputError, OutriderError
 from outrider.fit.prepare import prepare_load
+from outrider.hardware.host import usable_cores
 from outrider.models.heads import Head
-from outrider.models.info import inspect_draft_of
-from outrider.models.location import shard_paths
+from outrider.models.info import head_of
+from outrider.models.location import clean_path, shard_paths
 from outrider.prompting.builder import PromptBuilder
 from outrider.records import Answer, Event, Loaded, Progress, PromptFacts, Round
 from outrider.runtime import devices
@@ -125,32 +126,29 @@ class Session:
 
     def load(self, asked: LoadSettings) -> None:
         self._backends = self.find_backends(asked.remotes)
-        prepare = partial(prepare_load, devices=[each.device for each in self._backends], dry_run=dry_run)
-        settings = prepare(asked)
+        size = sum(map(os.path.getsize, filter(os.path.isfile, shard_paths(clean_path(asked.main.path)))))
+        self._kernels = choice.use(asked.kernels, asked.threads or usable_cores(), size)
+        # llama.cpp's kernels attend another way, in other memory, so the plan has to know.
+        settings, head = self._plan(
+            replace(asked, kernels="stock") if self._kernels.kernels == "stock" else asked
+        )
         self._expect_news_within(_LONG_SILENCE_SECONDS, settings.remotes)
-        assert settings.threads
-        size = sum(path.stat().st_size for path in shard_paths(settings.main.path))
-        self._kernels = choice.use(settings.kernels, settings.threads, size)
-        if self._kernels.kernels == "stock" != asked.kernels:  # they attend another way, in other memory
-            settings = prepare(replace(asked, kernels="stock"))
-        head = _head_of(settings)
         models = self._load_main(settings, head)
         self._load_draft(models, settings, head)
         self._models, self._decoder = models, None
+
+    def _plan(self, asked: LoadSettings) -> tuple[LoadSettings, Head | None]:
+        # The devices are as they were before a main model took its share, which the plan counts itself.
+        found = [each.device for each in self._backends]
+        settings = prepare_load(asked, found, main_is_loaded=self._models is not None, dry_run=dry_run)
+        return settings, head_of(settings)
 
     def swap_draft(self, draft: ModelSettings | None) -> None:
         models, self._decoder = self.models, None
         models.drop_draft()
         if draft is None:
             return
-        # The devices are as they were before the main model took its share, which the plan counts itself.
-        planned = prepare_load(
-            replace(models.settings, draft=draft, snapshots=None),
-            [each.device for each in self._backends],
-            main_is_loaded=True,
-            dry_run=dry_run,
-        )
-        head = _head_of(planned)
+        planned, head = self._plan(replace(models.settings, draft=draft, snapshots=None))
         lacks_mtp = head and head.built_in and not models.main.model.has_mtp
         if lacks_mtp or planned.snapshots != models.settings.snapshots:  # both are settled as it loads
             self._models = None
@@ -215,10 +213,6 @@ class Session:
 
         expect(residents[0].model.chunk_size)
         return emit
-
-
-def _head_of(settings: LoadSettings) -> Head | None:
-    return inspect_draft_of(settings.main.path, settings.draft.path).head if settings.draft else None
 
 
 @handle.register

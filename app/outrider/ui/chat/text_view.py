@@ -22,7 +22,8 @@ from PySide6.QtWidgets import QSizePolicy, QTextBrowser
 
 from outrider.chat import typesetting
 from outrider.chat.formulas import formulas
-from outrider.chat.markdown import MarkdownStream, PlainStream, is_web_link
+from outrider.chat.lines import is_web_link
+from outrider.chat.markdown import MarkdownStream, PlainStream
 from outrider.ui import theme
 from outrider.ui.chat.document import CODE_PADDING, INDENT, DocumentWriter, plain_text
 from outrider.ui.chat.matches import Matches

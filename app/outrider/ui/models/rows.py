@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from outrider.errors import InputError
+from outrider.fit.plan import Question
 from outrider.fit.suggestions import CONTEXT, SuggestedPair
-from outrider.fit.verdict import Verdict, judge_models, place_names
+from outrider.fit.verdict import Verdict, judge, place_names
 from outrider.fit.wording import rate_text
 from outrider.hardware.device import Device
 from outrider.hardware.machine import Machine
@@ -75,7 +76,7 @@ def fit_cell(info: ModelInfo, machine: Machine | None) -> Cell:
     if machine is None:
         return Cell()
     try:
-        return _verdict_cell(judge_models(with_dry_run(info), None, machine.devices))
+        return _verdict_cell(judge(Question.of(with_dry_run(info), None, machine.devices)))
     except InputError as error:
         return problem_cell(str(error))
 

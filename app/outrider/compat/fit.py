@@ -1,0 +1,4 @@
+MOVED = {
+    "fit.fallback": ("compat.old.fit",),
+    "fit.verdict": ("compat.old.fit",),
+}

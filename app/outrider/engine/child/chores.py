@@ -1,0 +1,68 @@
+"""The requests that need no loaded model."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from outrider.engine.child.dispatch import handle
+from outrider.engine.child.session import Session
+from outrider.engine.dry_run import DryRun
+from outrider.engine.requests import DescribeBuild, Quantize, Share, Sharing
+from outrider.errors import InputError, OutriderError
+from outrider.hardware.build import Build
+from outrider.hardware.host import usable_cores
+from outrider.models.dry_run import DryRunResult
+from outrider.records import Loaded
+from outrider.runtime import devices
+from outrider.runtime.dry_run import dry_run
+from outrider.runtime.kernels.choice import Choice, foresee
+from outrider.runtime.library import llama
+from outrider.runtime.quantize import quantize
+
+
+@handle.register
+def _describe_build(request: DescribeBuild, session: Session) -> Build:
+    found = tuple(backend.device for backend in session.find_backends(request.remotes))
+    features = llama.llama_print_system_info().decode(errors="replace").strip()
+    chosen = _kernels(session.loaded)
+    return Build(llama.__version__, features, devices.has_rpc(), found, chosen.kernels, chosen.note)
+
+
+def _kernels(loaded: Loaded | None) -> Choice:
+    usual = foresee((loaded and loaded.settings.threads) or usable_cores())
+    if loaded is None or loaded.kernels == usual.kernels:
+        return usual
+    if (wish := loaded.settings.kernels) != "auto":
+        return Choice(wish, "The load settings ask for them.")
+    return Choice("own", "The loaded model is small, and quick on either.")
+
+
+@handle.register
+def _dry_run(request: DryRun, session: Session) -> DryRunResult:
+    return dry_run(request.path, request.with_sizes)
+
+
+@handle.register
+def _quantize(request: Quantize, session: Session) -> None:
+    """With news often enough for Cancel to be felt inside a large tensor."""
+    done = [0.0]
+    with ThreadPoolExecutor(1) as thread:
+        work = thread.submit(quantize, request.source, request.target, request.quantisation, done.append)
+        while wait([work], 0.1).not_done:
+            session.emit(done[-1])
+        work.result()
+
+
+@handle.register
+def _share(request: Share, session: Session) -> None:
+    devices.require_rpc()
+    address = f"{request.host}:{request.port}"
+    try:
+        # llama.cpp would not say why it cannot listen.
+        socket.create_server((request.host, request.port)).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {address}: {error.strerror}.") from error
+    local = devices.local_backends()
+    lent = local[:-1] or local
+    session.emit(Sharing(tuple(backend.device.name for backend in lent)))
+    devices.serve(address, lent, request.threads or usable_cores())
+    raise OutriderError(f"llama.cpp stopped listening on {address}.")
