@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from outrider.errors import InputError, OutOfMemoryError
-from outrider.fit.fallback import card_room, changed, plan_to_load, with_main
+from outrider.fit.fallback import changed, plan_to_load, with_main
 from outrider.fit.placement import make_plan
 from outrider.fit.plan import TIGHT_BELOW
 from outrider.fit.prepare import prepare_load

@@ -13,7 +13,7 @@ def ask(main, card, draft=None, memory=32):
 
 
 def named(ways):
-    return [(way.question.main.quantisation, way.guesser.kind) for way in ways]
+    return [(way.question.main.quantisation, way.guesser) for way in ways]
 
 
 def test_every_way_fits_and_they_come_fastest_first():
@@ -44,4 +44,4 @@ def test_files_at_hand_come_before_the_catalogues():
     smaller = replace(main, quantisation="IQ4_XS", file_bytes=int(0.9 * main.file_bytes))
     ways = rank_ways(Question.of(main, None, (*cards("RTX 3090"), host())), 4096, [draft], [smaller])
     assert {way.question.main for way in ways} == {main, smaller}
-    assert {way.guesser.model for way in ways} == {draft, None}
+    assert {way.question.draft for way in ways} == {draft, None}

@@ -3,9 +3,16 @@ from dataclasses import replace
 
 import pytest
 
+from outrider.chat.figures import time_shares
 from outrider.decoding.records import Activity, Origin
 from outrider.measure.export import to_csv
-from outrider.measure.figures import kept_by_position, lane_status, rounds_until, sums_of, tokens_against_time
+from outrider.measure.figures import (
+    kept_by_position,
+    lane_status,
+    rounds_until,
+    tokens_against_time,
+    totals_of,
+)
 from outrider.measure.records import Survey
 from outrider.measure.report import report
 from outrider.measure.verdict import draft_worth, judge_race
@@ -157,5 +164,6 @@ def test_chart_figures():
     run = good(rounds=2)
     assert kept_by_position(run.rounds) == ([2, 2, 2, 0], [2, 2, 2, 0], [2, 2, 2, 2])
     assert tokens_against_time(run.rounds) == (pytest.approx([0, 0.16, 0.32]), [1, 5, 9])
-    assert sums_of([run]).milliseconds_per_token() == pytest.approx((10, 30, 0), abs=1e-9)
+    totals = totals_of([run])
+    assert (totals.tokens_per_second, *time_shares(totals)) == pytest.approx((25, 0.25, 0.75, 0), abs=1e-9)
     assert [len(rounds_until(run.rounds, moment)) for moment in (0, 0.2, 9)] == [1, 2, 3]

@@ -68,6 +68,8 @@ class Totals:
     # How many rounds the draft spent on each activity.
     draft_rounds: dict[str, int] = field(default_factory=dict)
 
+    rounds: int = 0  # of those that are timed
+
     def add(self, step: Step) -> None:
         self.tokens += len(step.lengths)
         self.guessed += len(step.guesses)
@@ -82,10 +84,17 @@ class Totals:
         if self.first_token_seconds is None:
             self.first_token_seconds = step.seconds
         if not step.read_prompt:
+            self.rounds += 1
             self.timed_tokens += len(step.lengths)
             self.seconds += step.seconds
             self.draft_seconds += step.draft_seconds
             self.check_seconds += step.check_seconds
+
+    @property
+    def by_source(self) -> dict[str, tuple[int, int]]:
+        """Guesses kept and checked, for each source that made any."""
+        counts = {"draft": (self.drafted_kept, self.drafted), "copies": (self.copied_kept, self.copied)}
+        return {source: pair for source, pair in counts.items() if pair[1]}
 
     @property
     def tokens_per_second(self) -> float | None:

@@ -173,6 +173,10 @@ class Chat:
         last = [turns.pop()] if turns and end is None else []
         return (*system, *map(Turn.as_message, turns), *(Message(each.role, each.content) for each in last))
 
+    def with_unsent(self) -> tuple[Message, ...]:
+        unsent = Turn("user", self.unsent, attachments=self.unsent_attachments)
+        return (*self.messages(len(self.turns)), unsent.as_message())
+
     def dropped_turns(self) -> set[Turn]:
         """The turns that were left out of the latest answer's prompt to make room."""
         record = self.turns[-1].record if self.turns else None

@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from outrider.chat.answer_record import LETTERS, AnswerRecord, Step, Totals
-from outrider.decoding.records import Activity, Origin
+from outrider.chat.answer_record import AnswerRecord, Step, Totals
+from outrider.decoding.records import Activity
 from outrider.units import measured_rate
 
 MAX_POINTS = 60
 _SPEED_WINDOW_SECONDS = 1.5
+_SOURCES = {"draft": "draft guesses", "copies": "copies"}
+_CHARTED = ("rounds", "tokens", "seconds", "drafted_kept", "kept", "guessed", "leaves")
 _SITTING_OUT = set(Activity) - {Activity.OFF, Activity.FIXED, Activity.DRAFTING, Activity.COPYING}
 _ENDINGS = {
     None: "Interrupted: this answer is not complete.",
@@ -35,12 +37,8 @@ def kept_text(totals: Totals) -> str:
 
 
 def _sources(totals: Totals) -> list[tuple[str, int, int]]:
-    both = (
-        ("draft guesses", totals.drafted_kept, totals.drafted),
-        ("copies", totals.copied_kept, totals.copied),
-    )
     counted = totals.drafted + totals.copied == totals.guessed  # not in what 0.1.0 stored
-    return [each for each in both if each[2] and counted]
+    return [(_SOURCES[source], *pair) for source, pair in totals.by_source.items() if counted]
 
 
 def status(step: Step) -> str:
@@ -121,22 +119,11 @@ def time_shares(totals: Totals) -> tuple[float, float, float]:
 
 
 @dataclass(slots=True)
-class _Bin:
-    rounds: int = 0
-    tokens: int = 0
-    seconds: float = 0
-    drafted: int = 0
-    copied: int = 0
-    guessed: int = 0
-    leaves: int = 0
-
-
-@dataclass(slots=True)
 class Series:
     """An answer's rounds for the charts. Neighbours merge as it grows, so drawing never gets dearer."""
 
     width: int = 1  # rounds in each point
-    _bins: list[_Bin] = field(default_factory=list)
+    _bins: list[Totals] = field(default_factory=list)
     _seen: int = 0
 
     def extend(self, steps: Sequence[Step]) -> None:
@@ -162,8 +149,8 @@ class Series:
     def guesses(self) -> tuple[list[float], list[float], list[float]]:
         """A round's guesses on average, stacked: kept from the draft, all kept, all checked."""
         return (
-            [each.drafted / each.rounds for each in self._bins],
-            [(each.drafted + each.copied) / each.rounds for each in self._bins],
+            [each.drafted_kept / each.rounds for each in self._bins],
+            [each.kept / each.rounds for each in self._bins],
             [each.guessed / each.rounds for each in self._bins],
         )
 
@@ -175,20 +162,12 @@ class Series:
         if not self._bins or self._bins[-1].rounds == self.width:
             if len(self._bins) == MAX_POINTS:
                 self._halve()
-            self._bins.append(_Bin())
-        last = self._bins[-1]
-        copied = step.guesses.count(LETTERS[Origin.COPY], 0, step.kept)
-        last.rounds += 1
-        last.tokens += len(step.lengths)
-        last.seconds += step.seconds
-        last.drafted += step.kept - copied
-        last.copied += copied
-        last.guessed += len(step.guesses)
-        last.leaves += step.leaves
+            self._bins.append(Totals())
+        self._bins[-1].add(step)
 
     def _halve(self) -> None:
         self.width *= 2
         self._bins = [
-            _Bin(*(getattr(left, name) + getattr(right, name) for name in _Bin.__slots__))
+            Totals(**{name: getattr(left, name) + getattr(right, name) for name in _CHARTED})
             for left, right in zip(self._bins[::2], self._bins[1::2], strict=True)
         ]

@@ -57,7 +57,7 @@ def _way_json(way: Way) -> dict[str, Any]:
     return {
         "main": str(main.path),
         "quantisation": way.question.main.quantisation,
-        "guesser": way.guesser.kind,
+        "guesser": way.guesser,
         "draft": draft and str(draft.path),
         "gpu_layers": main.gpu_layers,
         "draft_gpu_layers": draft and draft.gpu_layers,

@@ -1,6 +1,6 @@
 """Changes that make the models fit. Each is tried on the estimate, and kept only if it works."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -65,17 +65,12 @@ def advise(
     found = []
     for kind, attempts in remedies.items():
         must_fit = verdict.word == "tight" and kind != "swap" and not pair_is_wrong
-        if advice := _first_that_works(kind, attempts, must_fit):
-            found.append(advice)
+        for text, changed in attempts:
+            outcome = judge(changed)
+            if outcome.word == "fits" or (outcome.loads and not must_fit):
+                found.append(Advice(kind, text, changed, outcome))
+                break
     return found
-
-
-def _first_that_works(kind: Kind, attempts: Iterable[tuple[str, Question]], must_fit: bool) -> Advice | None:
-    for text, question in attempts:
-        verdict = judge(question)
-        if verdict.word == "fits" or (verdict.loads and not must_fit):
-            return Advice(kind, text, question, verdict)
-    return None
 
 
 def _swap(question: Question) -> Attempts:

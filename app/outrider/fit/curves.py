@@ -1,13 +1,13 @@
 """What checking several tokens in one pass costs, for each kind of device and model."""
 
+import json
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
-import msgspec
-
 from outrider import paths
 from outrider.hardware.device import Device
+from outrider.json_files import from_plain
 from outrider.models.shape import Shape
 
 
@@ -26,14 +26,9 @@ class Curve:
         return self.steps[left] + slope * (rows - self.rows[left])
 
 
-@dataclass(frozen=True, slots=True)
-class _Table:
-    curves: dict[str, Curve]
-
-
 @cache
 def curves() -> dict[str, Curve]:
-    return msgspec.json.decode(paths.resource("curves.json").read_bytes(), type=_Table).curves
+    return from_plain(json.loads(paths.resource("curves.json").read_bytes())["curves"], dict[str, Curve])
 
 
 def curve_for(device: Device, shape: Shape) -> Curve:

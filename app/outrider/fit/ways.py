@@ -19,25 +19,17 @@ _WORTH_ITS_MEMORY = 1.02
 
 
 @dataclass(frozen=True, slots=True)
-class Guesser:
-    """Where a way's guesses come from. Copies from the conversation are always among them."""
-
-    kind: Literal["copies", "draft", "head"]
-    model: ModelInfo | None = None
-
-    def joined(self, question: Question) -> Question:
-        settings = ModelSettings(self.model.path) if self.model else None
-        changes = {"builtin_draft": False} if question.main.builtin and not self.model else {}
-        return replace(fallback.changed(question, draft=settings, **changes), draft=self.model)
-
-
-@dataclass(frozen=True, slots=True)
 class Way:
-    guesser: Guesser
     question: Question  # with the context and any layer counts filled in
     plan: Plan
     speeds: Speeds
     pace: float  # what it is ranked by; there even when the speeds are unknown
+
+    @property
+    def guesser(self) -> Literal["copies", "draft", "head"]:
+        """Copies from the conversation join in with the other two."""
+        draft = self.question.draft
+        return "copies" if draft is None else "head" if draft.head else "draft"
 
     @property
     def is_whole(self) -> bool:
@@ -58,14 +50,11 @@ def rank_ways(
     for step, main in enumerate((question.main, *_smaller(question.main, library))):
         settings = ModelSettings(main.path, kv_type=question.settings.main.kv_type)
         start = replace(fallback.changed(question, main=settings, context=context), main=main)
-        guessers = [
-            Guesser("copies"),
-            *(Guesser("head" if each.head else "draft", each) for each in (main.builtin, *offered) if each),
-        ]
-        found = [way for guesser in guessers if (way := _way(guesser, start))]
+        guessers = None, *filter(None, (main.builtin, *offered))
+        found = [way for draft in guessers if (way := _way(start, draft))]
         # A guesser that gains next to nothing over copies is not worth its memory.
-        least = max((_WORTH_ITS_MEMORY * way.pace for way in found if not way.guesser.model), default=0)
-        found = [way for way in found if not way.guesser.model or way.pace >= least]
+        least = max((_WORTH_ITS_MEMORY * way.pace for way in found if way.guesser == "copies"), default=0)
+        found = [way for way in found if way.guesser == "copies" or way.pace >= least]
         best = sorted(found, key=lambda way: -way.pace)[:1]
         ways += best if step else found
         if step and best and best[0].is_whole:
@@ -73,11 +62,15 @@ def rank_ways(
     return sorted(ways, key=lambda way: -way.pace)
 
 
-def _way(guesser: Guesser, start: Question) -> Way | None:
-    question, plan = fallback.fastest_placement(guesser.joined(start))
+def _way(start: Question, draft: ModelInfo | None) -> Way | None:
+    changes = {"builtin_draft": False} if start.main.builtin and not draft else {}
+    start = replace(
+        fallback.changed(start, draft=draft and ModelSettings(draft.path), **changes), draft=draft
+    )
+    question, plan = fallback.fastest_placement(start)
     if plan.spare < 0:
         return None
-    return Way(guesser, question, plan, estimate_speeds(question, plan), fallback.pace(question, plan))
+    return Way(question, plan, estimate_speeds(question, plan), fallback.pace(question, plan))
 
 
 def _drafts(question: Question, files: Sequence[ModelInfo]) -> list[ModelInfo]:

@@ -48,7 +48,7 @@ def outcome_text(advice: Advice) -> str:
 
 def way_text(way: Way) -> str:
     """Which quantisation, and what guesses for it."""
-    draft = way.guesser.model
+    draft = way.question.draft
     return f"{way.question.main.quantisation} with {draft.name if draft else 'copies alone'}"
 
 

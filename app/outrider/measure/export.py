@@ -13,7 +13,7 @@ from outrider.errors import InputError
 from outrider.files import write_text
 from outrider.json_files import to_plain
 from outrider.measure import store
-from outrider.measure.figures import sums_of
+from outrider.measure.figures import totals_of
 from outrider.measure.records import Race, Result, Survey, Trial, Tuning, held_mib
 from outrider.measure.report import report
 from outrider.measure.sameness import sameness
@@ -169,7 +169,7 @@ def _run_rows(race: Race) -> list[dict[str, Any]]:
     gain, outcome = race.gain(), sameness(race).outcome
     rows = []
     for run in race.runs:
-        figures, counts = run.answer.to_json(), sums_of([run.answer]).by_source
+        figures, counts = run.answer.to_json(), totals_of([run.answer]).by_source
         rows.append(
             {"name": race.task.name, "lane": run.lane, "repeat": run.repeat + 1}
             | {"speculation": run.answer.speculation, "tokens": len(run.answer.tokens)}

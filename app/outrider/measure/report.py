@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from outrider.measure.figures import sums_of
+from outrider.measure.figures import kept_shares, totals_of
 from outrider.measure.ratios import Ratio
 from outrider.measure.records import Draft, Lane, Race, Result, Survey, Trial, Tuning, held_mib
 from outrider.measure.sameness import sameness
@@ -68,7 +68,7 @@ def survey_label(survey: Survey, race: Race) -> str:
 
 
 def _kept(race: Race, lane: Lane) -> str:
-    return sums_of(race.answers(lane).values()).kept_text
+    return kept_shares(totals_of(race.answers(lane).values()))
 
 
 def name_of_lane(race: Race, lane: Lane) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from outrider.engine.measuring import CheckRoom, ScoreDraft, TimeEveryWidth
 from outrider.engine.requests import SwapDraft
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
-from outrider.measure.figures import sums_of
+from outrider.measure.figures import totals_of
 from outrider.measure.records import Draft, Skipped, Task, Trial, Tuning, held_mib
 from outrider.measure.runner import Runner, draft_name, task_of, without_thinking
 from outrider.measure.wording import trial_name
@@ -152,7 +152,7 @@ class _Tuner:
                 "Use a prompt with a longer answer, or a higher token limit."
             )
         if speed := answer.tokens_per_second:
-            idle = bool(trial.draft) and not sums_of([answer]).draft_guesses
+            idle = bool(trial.draft) and not totals_of([answer]).drafted
             sat_out = idle and (trial.sat_out or not trial.measured)
             self._note(replace(trial, measured=(*trial.measured, speed), sat_out=sat_out))
         return answer.tokens

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from outrider.chat.answer_record import Totals
 from outrider.decoding.records import Activity
-from outrider.measure.figures import Sums, sums_of
+from outrider.measure.figures import totals_of
 from outrider.measure.ratios import Ratio
 from outrider.measure.records import Race, held_mib
 from outrider.measure.wording import memory_text, spread_text
@@ -71,7 +72,7 @@ def judge_race(race: Race) -> Verdict:
     spread = (
         f"95% range {spread_text(gain)} over {count} runs each" if count > 1 else "one run each: no spread"
     )
-    totals = sums_of(race.answers("on").values())
+    totals = totals_of(race.answers("on").values())
     if not totals.guessed:
         word = "no clear difference"  # both lanes did the same work, whatever the clock says
     sources = f"{_sources(totals)} {_why_the_draft_rested(race)}".strip() if totals.guessed else ""
@@ -79,7 +80,7 @@ def judge_race(race: Race) -> Verdict:
         headline = f"{gain.value:.2f}× faster" + ", by copies" * draft_sat_out(race)
         return Verdict(word, headline, spread, sources)
     cause, reason = _diagnose(race, totals, 1 / plain)
-    copies_were_wrong = cause == "wrong-guesses" and reason.startswith(_WRONG) and not totals.draft_guesses
+    copies_were_wrong = cause == "wrong-guesses" and reason.startswith(_WRONG) and not totals.drafted
     tries = [_REPEATING_WORK if copies_were_wrong else _ADVICE[cause]]
     if cause == "wrong-guesses" and race.task.sampling.temperature >= _HIGH_TEMPERATURE:
         reason += f" A temperature of {race.task.sampling.temperature:g} makes the text harder to guess."
@@ -100,8 +101,8 @@ def judge_race(race: Race) -> Verdict:
 
 def draft_sat_out(race: Race) -> bool:
     """The on lane had a draft, and not one guess was its own."""
-    totals = sums_of(race.answers("on").values())
-    return race.speculation == "auto" and totals.rounds > 0 and not totals.draft_guesses
+    totals = totals_of(race.answers("on").values())
+    return race.speculation == "auto" and totals.rounds > 0 and not totals.drafted
 
 
 def _why_the_draft_rested(race: Race) -> str:
@@ -126,7 +127,7 @@ def draft_worth(race: Race) -> str:
         if (
             race.speculation != "auto"
             or "copy" in race.lanes
-            or not sums_of(race.answers("on").values()).from_copies
+            or not totals_of(race.answers("on").values()).copied_kept
         ):
             return ""
         return f"Add the third lane, of copies alone, to see what the draft adds for its {memory}."
@@ -142,7 +143,7 @@ def draft_worth(race: Race) -> str:
     )
 
 
-def _kept(totals: Sums) -> str:
+def _kept(totals: Totals) -> str:
     shares = {source: f"{kept / made:.0%}" for source, (kept, made) in totals.by_source.items()}
     if "copies" not in shares:
         return f"{shares['draft']} of the guesses were kept"
@@ -157,18 +158,18 @@ def _commonest_pause(race: Race) -> tuple[Activity, float] | None:
     return (pauses.most_common(1)[0][0], pauses.total() / len(rounds)) if pauses else None
 
 
-def _sources(totals: Sums) -> str:
+def _sources(totals: Totals) -> str:
     shares = {
-        "came from the draft": totals.from_draft,
-        "was copied from the conversation": totals.from_copies,
+        "came from the draft": totals.drafted_kept,
+        "was copied from the conversation": totals.copied_kept,
     }
-    sources = " and ".join(f"{count / totals.tokens:.0%} {text}" for text, count in shares.items() if count)
-    return (
-        f"{_kept(totals)}, so each pass of the main model gave {totals.tokens / totals.rounds:.1f} tokens."
-    ) + (f" Of the answer, {sources}." if sources else "")
+    tokens = totals.timed_tokens
+    sources = " and ".join(f"{count / tokens:.0%} {text}" for text, count in shares.items() if count)
+    passes = f"{_kept(totals)}, so each pass of the main model gave {tokens / totals.rounds:.1f} tokens."
+    return passes + (f" Of the answer, {sources}." if sources else "")
 
 
-def _diagnose(race: Race, totals: Sums, step: float) -> tuple[Cause, str]:
+def _diagnose(race: Race, totals: Totals, step: float) -> tuple[Cause, str]:
     """`step` is the seconds of one token with the draft off."""
     answers, pause = race.answers("on").values(), _commonest_pause(race)
     if pause and pause[0] is Activity.NOTHING_TO_COPY and pause[1] > 0.5:
@@ -187,14 +188,14 @@ def _diagnose(race: Race, totals: Sums, step: float) -> tuple[Cause, str]:
             reading += max(0.0, drafting[0] - max(drafting[1:], default=0.0)) if drafting else 0.0
     savings: dict[Cause, float] = {
         "wrong-guesses": totals.seconds
-        * (1 - totals.tokens / (totals.rounds + _GOOD_KEPT_SHARE * totals.guessed)),
-        "slow-draft": totals.draft_seconds - reading if totals.draft_guesses else -math.inf,
+        * (1 - totals.timed_tokens / (totals.rounds + _GOOD_KEPT_SHARE * totals.guessed)),
+        "slow-draft": totals.draft_seconds - reading if totals.drafted else -math.inf,
         "costly-check": totals.check_seconds - totals.rounds * step,
-        "long-prompt": reading if totals.draft_guesses else totals.draft_seconds or -math.inf,
+        "long-prompt": reading if totals.drafted else totals.draft_seconds or -math.inf,
     }
     cause = max(savings, key=savings.__getitem__)
     kept = _kept(totals)
-    guess_cost = savings["slow-draft"] / (totals.draft_guesses or 1) / step
+    guess_cost = savings["slow-draft"] / (totals.drafted or 1) / step
     width, check_cost = 1 + totals.guessed / totals.rounds, totals.check_seconds / totals.rounds / step
     each_guess = "each of its own" if "copies" in totals.by_source else "each"
     reading_share = savings["long-prompt"] / totals.seconds

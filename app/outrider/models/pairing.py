@@ -34,13 +34,7 @@ class Pairing:
         return self.grade != "unrelated"
 
 
-@dataclass(frozen=True, slots=True)
-class _Differences:
-    count: int
-    examples: str
-
-
-_compared: dict[tuple[str, str], _Differences] = {}
+_compared: dict[tuple[str, str], tuple[int, str]] = {}
 
 
 def check_pair(main: ModelInfo, draft: ModelInfo) -> Pairing:
@@ -69,18 +63,18 @@ def _by_vocabulary(main: ModelInfo, draft: ModelInfo) -> Pairing:
         return _by_size(main, draft, "note", reason)
     if ours.is_listed and ours.digest != theirs.digest:
         return _unrelated(f"{ours.size:,} and {theirs.size:,} tokens, of different families")
-    differences = _differences(main, draft)
-    if differences.count > max(_RENAMED_ALWAYS_ALLOWED, shared * _RENAMED_SHARE):
-        return _unrelated(f"{differences.count:,} of {shared:,} tokens differ")
+    renamed, examples = _differences(main, draft)
+    if renamed > max(_RENAMED_ALWAYS_ALLOWED, shared * _RENAMED_SHARE):
+        return _unrelated(f"{renamed:,} of {shared:,} tokens differ")
 
     notes = []
     if gap:
         notes.append(
             f"Their sizes differ ({ours.size} and {theirs.size} tokens): padding, which is harmless."
         )
-    if differences.count:
-        subject = "1 token differs" if differences.count == 1 else f"{differences.count} tokens differ"
-        notes.append(f"{subject} ({differences.examples}), which is harmless.")
+    if renamed:
+        subject = "1 token differs" if renamed == 1 else f"{renamed} tokens differ"
+        notes.append(f"{subject} ({examples}), which is harmless.")
     if (ours.bos, ours.eos) != (theirs.bos, theirs.eos):
         notes.append("Their start or end tokens (BOS, EOS) differ; the main model's are used.")
     reason = " ".join(["The vocabularies match." if notes else "The vocabularies are the same.", *notes])
@@ -104,15 +98,16 @@ def _unrelated(detail: str) -> Pairing:
     )
 
 
-def _differences(main: ModelInfo, draft: ModelInfo) -> _Differences:
+def _differences(main: ModelInfo, draft: ModelInfo) -> tuple[int, str]:
+    """How many tokens differ, and the first of them."""
     key = main.vocabulary.digest, draft.vocabulary.digest
     if key[0] == key[1]:
-        return _Differences(0, "")
+        return 0, ""
     if key not in _compared:
         ours, theirs = _tokens(main), _tokens(draft)
         ids = [token for token, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]]
         examples = [f"id {token}: {_quote(ours[token])} and {_quote(theirs[token])}" for token in ids[:2]]
-        _compared[key] = _Differences(len(ids), "; ".join(examples) + ("; …" if len(ids) > 2 else ""))
+        _compared[key] = len(ids), "; ".join(examples) + ("; …" if len(ids) > 2 else "")
     return _compared[key]
 
 

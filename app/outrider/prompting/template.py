@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -106,8 +105,19 @@ class ChatTemplate:
         escape: Callable[[str], str] = str,
     ) -> str:
         """The conversation as the model expects it, ending where its answer begins."""
+        values: dict[str, Any] = {"add_generation_prompt": True, "strftime_now": now.strftime}
+        if thinking is not None:
+            values |= {"enable_thinking": thinking, "thinking": thinking}
+        if "+ functions" in self.source:  # FireFunction fails without these
+            values |= {"functions": "[]", "datetime": now.strftime("%b %d %Y")}
+
+        def render(turns: Sequence[Message]) -> str:
+            offered = {"tools": [as_tool(tool, escape) for tool in tools]} if tools else {}
+            shown = as_turns(turns, escape, short_ids="length 9" in self.source)
+            with _time_limit():
+                return self._template.render(messages=shown, **values, **offered)
+
         turns = alternating(messages)
-        render = partial(self._render, thinking=thinking, now=now, tools=tools, escape=escape)
         try:
             if len(turns) < 2 or turns[0].role != "system":
                 return render(turns)
@@ -129,24 +139,3 @@ class ChatTemplate:
             raise InputError(f"The model's chat template was stopped: it {error}. {_PICK_ANOTHER}") from error
         except Exception as error:  # a template can raise whatever Python can
             raise InputError(f"The model's chat template failed: {error}. {_PICK_ANOTHER}") from error
-
-    def _render(
-        self,
-        turns: Sequence[Message],
-        thinking: bool | None,
-        now: datetime,
-        tools: Sequence[Tool],
-        escape: Callable[[str], str],
-    ) -> str:
-        values: dict[str, Any] = (
-            {} if thinking is None else {"enable_thinking": thinking, "thinking": thinking}
-        )
-        if tools:
-            values["tools"] = [as_tool(tool, escape) for tool in tools]
-        if "+ functions" in self.source:  # FireFunction fails without these
-            values |= {"functions": "[]", "datetime": now.strftime("%b %d %Y")}
-        messages = as_turns(turns, escape, short_ids="length 9" in self.source)
-        with _time_limit():
-            return self._template.render(
-                messages=messages, add_generation_prompt=True, strftime_now=now.strftime, **values
-            )

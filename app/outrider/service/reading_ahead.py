@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from outrider.chat.conversation import Chat, Turn
+from outrider.chat.conversation import Chat
 from outrider.engine.requests import ReadAhead
 from outrider.prompting.message import Message, Prompt
 from outrider.service.jobs import Job
@@ -35,6 +35,5 @@ class ReadingAhead:
         size = len(chat.unsent) + sum(len(each.text) for each in chat.unsent_attachments)
         may_fit = 0 < size < _MOST_CHARACTERS_A_TOKEN * (loaded.settings.context or 0)
         if may_fit and workspace.speculation not in ("off", "copy"):
-            message = Message("user", Turn("user", chat.unsent, attachments=chat.unsent_attachments).content)
             # A failure is left for Send to explain.
-            self.job = workspace.submit(ReadAhead(self._prompt((*chat.messages(len(chat.turns)), message))))
+            self.job = workspace.submit(ReadAhead(self._prompt(chat.with_unsent())))

@@ -1,6 +1,7 @@
 """Help > Diagnostics, and the banner that says when llama.cpp cannot use the machine's card."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QGuiApplication, QHideEvent, QShowEvent
@@ -29,10 +30,6 @@ def _prove(engine: Engine, job: Job) -> BugReport:
         trials = check_devices(spare, diagnosis.build, job.progress) if diagnosis.build else []
     job.check()
     return BugReport(diagnosis, trials)
-
-
-def _copier(text: str) -> Callable[[], None]:
-    return lambda: QGuiApplication.clipboard().setText(text)
 
 
 class MismatchBanner(Notice):
@@ -143,5 +140,6 @@ def _problem_card(problem: Problem) -> Card:
         command.setFont(theme.code_font())
         command.setCursorPosition(0)
         box.addWidget(Label("Close Outrider, then run this in a terminal:"))
-        box.addLayout(row(command, Button("Copy command", _copier(problem.command))))
+        copy = partial(QGuiApplication.clipboard().setText, problem.command)
+        box.addLayout(row(command, Button("Copy command", copy)))
     return Card(box)

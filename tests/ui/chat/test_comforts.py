@@ -156,7 +156,7 @@ def test_the_draft_reads_while_the_user_types_and_old_answers_are_copied_from(
     wait_until(lambda: user.workspace.ready and not user.workspace.busy)
     user.box.setPlainText("ba be")
     ahead = user.window.answering.reading_ahead
-    wait_until(lambda: ahead.job and not ahead.job.active)
+    wait_until(lambda: ahead.job.result is not None)
     assert (requests[-1].prompt.messages[-1].content, ahead.job.error) == ("ba be", None)
     first = user.ask("ba be bi")
     first.regenerate_button.click()

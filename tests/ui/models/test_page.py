@@ -118,9 +118,11 @@ def test_a_name_is_searched_for_and_a_result_opens_its_files(qtbot, page, hub, t
 
 
 def test_suggested_pairs_follow_the_card_that_is_tried(page, workspace):
-    page.show_tab("suggested")
     for card, first in (("RTX 3060", "Qwen3 14B"), ("RTX 3090", "Qwen3 32B")):
-        Advisor.of(workspace).imagine((*cards(card), host()))
+        page.hide()  # for the Fit page
+        Advisor.of(workspace).devices.imagined = (*cards(card), host())
+        page.show()
+        page.show_tab("suggested")
         assert texts(page.suggested.table)[0] == first
         assert card in page.suggested.summary.text()
 

@@ -1,4 +1,5 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from outrider.engine.child import forks, scoring
@@ -11,6 +12,7 @@ from outrider.engine.measuring import (
     TimeEveryWidth,
 )
 from outrider.json_files import from_plain, to_plain
+from outrider.measure.figures import totals_over
 from outrider.measure.harness import turns
 from outrider.measure.race import Rules
 from outrider.measure.records import Lane, Task
@@ -24,10 +26,39 @@ from outrider.measure.server_command import (
     server_words,
     users_shell,
 )
+from outrider.records import Answer, Round
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
 
 if TYPE_CHECKING:
     from outrider.engine.child.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Sums:
+    rounds: int
+    tokens: int
+    guessed: int
+    kept: int
+    from_draft: int
+    from_copies: int
+    seconds: float
+    draft_seconds: float
+    check_seconds: float
+
+    def milliseconds_per_token(self) -> tuple[float, float, float]:
+        scale = 1000 / self.tokens if self.tokens else 0.0
+        rest = max(0.0, self.seconds - self.draft_seconds - self.check_seconds)
+        return self.draft_seconds * scale, self.check_seconds * scale, rest * scale
+
+
+def sums(runs: Iterable[Sequence[Round]]) -> Sums:
+    its = totals_over(runs)
+    counts = its.rounds, its.timed_tokens, its.guessed, its.kept, its.drafted_kept, its.copied_kept
+    return Sums(*counts, its.seconds, its.draft_seconds, its.check_seconds)
+
+
+def sums_of(answers: Iterable[Answer]) -> Sums:
+    return sums(answer.rounds for answer in answers)
 
 
 def encode(value: Any) -> Any:

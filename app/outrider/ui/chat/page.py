@@ -1,6 +1,5 @@
 """The Chat page: the transcript and the composer, beside the selected answer's charts."""
 
-from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QCoreApplication, QEvent
@@ -8,14 +7,11 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QFrame, QSplitter
 
 from outrider.chat.conversation import Chat, Turn
-from outrider.engine.client import Engine
 from outrider.engine.requests import CountPrompt
 from outrider.errors import OutriderError, PromptTooLongError
 from outrider.records import Progress, PromptFacts
 from outrider.service.answering import Answering
 from outrider.service.chats import Chats
-from outrider.service.jobs import Job
-from outrider.service.queue import call
 from outrider.ui import theme
 from outrider.ui.chat.answer_view import AnswerView
 from outrider.ui.chat.composer import Composer
@@ -239,15 +235,8 @@ class ChatPage(QSplitter):
         self.notice.hide()
         self._answering.reading_ahead.stop()
         if self._workspace.ready and not self._answering.active:
-            chat, question = self._chats.current, Turn("user", self.composer.box.text())
-            question.attachments = self.composer.attachments
-            prompt = self._answering.prompt(chat.messages(len(chat.turns)))
-
-            def count(engine: Engine, job: Job) -> PromptFacts:
-                messages = (*prompt.messages, question.as_message())
-                return call(CountPrompt(replace(prompt, messages=messages)), engine, job)
-
-            self._workspace.run(count, on_done=self._show_count, on_failed=self._explain)
+            request = CountPrompt(self._answering.prompt(self._chats.current.with_unsent()))
+            self._workspace.submit(request, on_done=self._show_count, on_failed=self._explain)
 
     def _show_count(self, facts: PromptFacts) -> None:
         self.composer.show_context(facts.tokens, facts.context)

@@ -1,5 +1,6 @@
 """The page's charts. Each keeps what it was shown, and draws it again when the theme changes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ import pyqtgraph as pg
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from outrider.measure.figures import kept_by_position, sums_of, tokens_against_time
+from outrider.chat.figures import time_shares
+from outrider.measure.figures import kept_by_position, tokens_against_time, totals_of
 from outrider.measure.records import Lane, Race, Survey, Tuning
 from outrider.measure.report import charted_drafts, survey_label
 from outrider.measure.verdict import judge_race
@@ -129,7 +131,8 @@ class TimeChart(_Drawn):
             return
         longest = 0.0
         for place, lane in enumerate(race.lanes):
-            parts = sums_of(race.answers(lane).values()).milliseconds_per_token()
+            totals = totals_of(race.answers(lane).values())
+            parts = [1000 * share / (totals.tokens_per_second or math.inf) for share in time_shares(totals)]
             edges = np.cumsum([0, *parts])
             for series, start, width in zip(("draft", "main", "other"), edges, parts, strict=False):
                 self._bars(series, x0=[start], width=[width], y=[place], height=0.6)

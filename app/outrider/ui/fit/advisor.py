@@ -46,7 +46,6 @@ class Advisor(QObject):
     changed = Signal()  # `report`, `problem` or the devices
     listing_changed = Signal()  # `entries` or `candidates`
     spilled = Signal()  # a full card ran far below its estimate
-    imagined_changed = Signal()
     trying_changed = Signal()
     # Between the Fit and Models pages. The sender shows the other page first, so that it has been built.
     trial_requested = Signal(object)  # a main model and its draft, each a ModelInfo or what `look_up` takes
@@ -70,7 +69,6 @@ class Advisor(QObject):
         self.measured = Measured.read()
         self.report: Report | None = None  # for this machine
         self.problem = ""  # why the choice has no report
-        self.imagined: tuple[Device, ...] = ()  # the machine that the Fit page answers for, if not this one
         self.is_trying = False  # the Fit page is in sight, with a verdict that is not for the real choice
         workspace.choice_changed.connect(self._follow_choice)
         workspace.loaded_changed.connect(self._follow_load)
@@ -88,10 +86,6 @@ class Advisor(QObject):
     @property
     def is_inspected(self) -> bool:
         return self.inspection.paths == self._chosen_paths()
-
-    def imagine(self, devices: tuple[Device, ...]) -> None:
-        self.imagined = devices
-        self.imagined_changed.emit()
 
     def set_trying(self, is_trying: bool) -> None:
         if is_trying != self.is_trying:

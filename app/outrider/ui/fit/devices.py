@@ -34,6 +34,7 @@ class DeviceWatch(QObject):
         self._host_speed: float | None = None
         self._wants_speed = False
         self.machine: Machine | None = None
+        self.imagined: tuple[Device, ...] = ()  # the machine that the Fit page answers for, if not this one
         self.problem = ""  # why the remote devices are missing
         workspace.choice_changed.connect(self._follow_remotes)
         workspace.loaded_changed.connect(self._follow_load)

@@ -88,7 +88,7 @@ class WaysChart(QWidget):
             return
         needs, limits = zip(*(whole_need_and_limit(way.plan) for way in ways), strict=True)
         across, up = [need / GIB for need in needs], [way.speeds.expected or 0 for way in ways]
-        brushes = [pg.mkBrush(colors.draft if way.guesser.model else colors.copy) for way in ways]
+        brushes = [pg.mkBrush(colors.draft if way.question.draft else colors.copy) for way in ways]
         self.points.setData(across, up, brush=brushes, pen=pen(colors.surface, 1))
         for index, number in enumerate(self._numbers):
             number.setVisible(index < len(ways))

@@ -139,7 +139,7 @@ class WhatIf(QWidget):
     def _imagine(self) -> None:
         machine = self._advisor.devices.machine
         self.pad.imagine(self.chooser.devices(machine.devices[-1] if machine else None))
-        self._advisor.imagine(self.pad.imagined)
+        self._advisor.devices.imagined = self.pad.imagined
         self.changed.emit()
 
     def _use(self) -> None:

@@ -14,16 +14,7 @@ from outrider.service import jobs
 from outrider.ui import theme
 from outrider.ui.fit.devices import DeviceWatch
 from outrider.ui.models.downloads import Downloads
-from outrider.ui.models.rows import (
-    FACT_COLUMNS,
-    FIT_COLUMN,
-    Cell,
-    Row,
-    fact_cells,
-    fit_cell,
-    head_cell,
-    problem_cell,
-)
+from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, finding_cell
 from outrider.ui.models.table import Table
 from outrider.ui.widgets import Button, EmptyState, Notice, ProgressRow, column, row, stacked
 
@@ -54,7 +45,6 @@ class HubTab(QWidget):
         self.found = Table(
             "Repositories", ("Repository", "Downloads"), [self.open_button], "Select a repository."
         )
-        self.found.selection_changed.connect(lambda: self.open_button.setEnabled(bool(self.found.selected)))
         self.found.view.itemActivated.connect(self._open_found)
         self.table = Table(
             "Files of the repository",
@@ -120,17 +110,9 @@ class HubTab(QWidget):
     def _row(self, model: RemoteModel) -> Row:
         finding = self._findings[model]
         info = finding if isinstance(finding, ModelInfo) else None
-        if info and info.head:
-            fit = head_cell(
-                info,
-                [each for each in self._findings.values() if isinstance(each, ModelInfo) and not each.head],
-            )
-        elif info:
-            fit = fit_cell(info, self._watch.machine)
-        elif isinstance(finding, str):
-            fit = problem_cell(finding)
-        else:
-            fit = Cell("Not read yet", tone="muted")
+        fit = Cell("Not read yet", tone="muted")
+        if finding is not None:
+            fit = finding_cell(finding, self._findings.values(), self._watch.machine)
         parts = f" ({len(model.files)} parts)" if len(model.files) > 1 else ""
         name = Cell(
             model.name + parts + (" · downloaded" if model.is_downloaded else ""), tip=model.files[0].name

@@ -17,16 +17,7 @@ from outrider.service import jobs
 from outrider.settings import ModelSettings
 from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
-from outrider.ui.models.rows import (
-    FACT_COLUMNS,
-    FIT_COLUMN,
-    Cell,
-    Row,
-    fact_cells,
-    fit_cell,
-    head_cell,
-    problem_cell,
-)
+from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, finding_cell
 from outrider.ui.models.table import Table
 from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, open_once, row, stacked
 from outrider.ui.workspace import Workspace
@@ -92,7 +83,6 @@ class LibraryTab(QWidget):
         entry: Entry | None = self.table.selected
         self.main_button.setEnabled(bool(entry and entry.info))
         self.draft_button.setEnabled(bool(entry and (entry.info or entry.head)))
-        self.more_button.setEnabled(entry is not None)
         added = entry and _added_as(entry)
         self.forget_action.setVisible(added is not None)
         self.forget_action.setText(f"Stop listing {added}".replace("&", "&&"))
@@ -146,10 +136,8 @@ def _rows(entries: list[Entry], machine: Machine | None, job: jobs.Job) -> dict[
     rows = {}
     for entry in entries:
         job.check()
-        fit = fit_cell(entry.info, machine) if entry.info else problem_cell(entry.problem)
-        if entry.head:
-            fit = head_cell(entry.head, [each.info for each in entries if each.info])
         info = entry.info or entry.head
+        fit = finding_cell(info or entry.problem, (each.info for each in entries), machine)
         name = Cell(info.name if info else entry.name, tip=entry.name)
         cells = (name, *fact_cells(info), Cell(entry.source, tip=str(entry.path)), fit)
         rows[entry.path] = Row(entry, cells, f"{entry.path}\n{fit.tip}")

@@ -45,17 +45,12 @@ class ModelsPage(QFrame):
         for tab in (self.suggested, self.hub):
             tab.trial_requested.connect(self._try)
         advisor.model_wanted.connect(self._find)
-        advisor.imagined_changed.connect(self._follow_fit)
-        self._follow_fit()
 
     def show_tab(self, name: str) -> None:
         self.tabs.set_value(name)
         self._stack.setCurrentIndex(list(_TITLES).index(name))
         if name == "hub":
             self.hub.link.setFocus()
-
-    def _follow_fit(self) -> None:
-        self.suggested.show_for(self._advisor.imagined)
 
     def _try(self, models: list[ModelInfo | str]) -> None:
         self._workspace.page_requested.emit("fit")

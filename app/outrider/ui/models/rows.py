@@ -1,6 +1,6 @@
 """What the page's tables say. No Qt here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -71,6 +71,23 @@ def fact_cells(info: ModelInfo | None, size: int | None = None) -> tuple[Cell, .
     )
 
 
+def finding_cell(finding: ModelInfo | str, others: Iterable[object], machine: Machine | None) -> Cell:
+    """Under FIT_COLUMN, from a file's header or why it cannot be used. `others` are the list's findings."""
+    if isinstance(finding, str):
+        return problem_cell(finding)
+    if not (head := finding.head):
+        return fit_cell(finding, machine)
+    # A head takes its main model along, so it has no verdict of its own.
+    mains = (each for each in others if isinstance(each, ModelInfo) and not each.head)
+    own = head, finding.architecture, finding.shape
+    shaped = (each for each in mains if not mismatch(*own, each.architecture, each.shape))
+    if names := list(dict.fromkeys(each.name for each in shaped)):
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        tip = f"It guesses for a main model. Its shape suits {', '.join(names[:3])}{more}."
+        return Cell("A draft only", tip=tip)
+    return Cell("A draft only", tone="muted", tip="It guesses for a main model, which is not in this list.")
+
+
 def fit_cell(info: ModelInfo, machine: Machine | None) -> Cell:
     """For the model by itself. The tip has the reason."""
     if machine is None:
@@ -79,20 +96,6 @@ def fit_cell(info: ModelInfo, machine: Machine | None) -> Cell:
         return _verdict_cell(judge(Question.of(with_dry_run(info), None, machine.devices)))
     except InputError as error:
         return problem_cell(str(error))
-
-
-def head_cell(head: ModelInfo, mains: Sequence[ModelInfo]) -> Cell:
-    """In place of a verdict, for a head takes its main model along."""
-    shaped = (
-        each
-        for each in mains
-        if head.head and not mismatch(head.head, head.architecture, head.shape, each.architecture, each.shape)
-    )
-    if names := list(dict.fromkeys(each.name for each in shaped)):
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        tip = f"It guesses for a main model. Its shape suits {', '.join(names[:3])}{more}."
-        return Cell("A draft only", tip=tip)
-    return Cell("A draft only", tone="muted", tip="It guesses for a main model, which is not in this list.")
 
 
 def _verdict_cell(verdict: Verdict) -> Cell:
@@ -105,15 +108,12 @@ def problem_cell(problem: str) -> Cell:
 
 
 def pair_row(pair: SuggestedPair) -> Row:
-    main, *draft = pair.models
+    main = pair.models[0]
+    guesser = pair.models[1] if pair.models[1:] else main.builtin
     speed = pair.tokens_per_second
     cells = (
         Cell(main.name),
-        Cell(draft[0].name)
-        if draft
-        else Cell(main.builtin.name)
-        if main.builtin
-        else Cell("None", tone="muted"),
+        Cell(guesser.name) if guesser else Cell("None", tone="muted"),
         size_cell(sum(each.file_bytes for each in pair.models)),
         _verdict_cell(pair.verdict),
         Cell(f"about {rate_text(speed)} tok/s", -speed) if speed else Cell(),

@@ -5,7 +5,6 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from outrider.fit.suggestions import suggest_pairs
-from outrider.hardware.device import Device
 from outrider.models.catalogue import hub_link
 from outrider.ui import theme
 from outrider.ui.fit.devices import DeviceWatch
@@ -22,23 +21,15 @@ class SuggestedTab(QWidget):
     def __init__(self, watch: DeviceWatch, downloads: Downloads) -> None:
         super().__init__()
         self._watch, self._downloads = watch, downloads
-        self._imagined: tuple[Device, ...] = ()
         self.summary = Label(role="muted", wrap=True)
         tip = "Every quantisation in the main model's repository"
         self.browse_button = Button("Other sizes", self._browse, tip=tip)
         self.download_button = Button("Download", self._download, "primary")
         columns = ("Main model", "Draft", "Download", FIT_COLUMN, "Speed", "Good to know")
-        self._buttons = [Button("Try on Fit", self._try), self.browse_button, self.download_button]
-        self.table = Table("Suggested pairs", columns, self._buttons, "Select a pair to download it.", wide=5)
-        self.table.selection_changed.connect(self._selection_changed)
+        buttons = [Button("Try on Fit", self._try), self.browse_button, self.download_button]
+        self.table = Table("Suggested pairs", columns, buttons, "Select a pair to download it.", wide=5)
         self.setLayout(column(self.summary, self.table, spacing=theme.M))
         watch.changed.connect(self._refresh)
-        self._selection_changed()
-
-    def show_for(self, imagined: tuple[Device, ...]) -> None:
-        """Empty for this machine."""
-        self._imagined = imagined
-        self._refresh()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -46,14 +37,10 @@ class SuggestedTab(QWidget):
     def _refresh(self) -> None:
         if not self.isVisible():
             return
-        machine = self._watch.machine
-        if devices := self._imagined or (machine.devices if machine else ()):
-            self.summary.setText(pairs_text(devices, bool(self._imagined)))
+        machine, imagined = self._watch.machine, self._watch.imagined
+        if devices := imagined or (machine.devices if machine else ()):
+            self.summary.setText(pairs_text(devices, bool(imagined)))
             self.table.show_rows({pair.models: pair_row(pair) for pair in suggest_pairs(devices)})
-
-    def _selection_changed(self) -> None:
-        for button in self._buttons:
-            button.setEnabled(self.table.selected is not None)
 
     def _try(self) -> None:
         self.trial_requested.emit([*self.table.selected.models, ""][:2])

@@ -48,9 +48,9 @@ class Table(QWidget):
     def __init__(
         self, name: str, columns: Sequence[str], buttons: Sequence[QWidget], hint: str, wide: int = 0
     ) -> None:
-        """`hint` shows while no row is selected. The column numbered `wide` takes up the spare room."""
+        """With no row selected, `hint` shows and the buttons are off. Column `wide` takes the spare room."""
         super().__init__()
-        self._hint = hint
+        self._hint, self._buttons = hint, buttons
         self._items: dict[Any, _Item] = {}
         self._figures = [index for index, title in enumerate(columns) if title in _FIGURE_COLUMNS]
         self.view = QTreeWidget()
@@ -78,6 +78,7 @@ class Table(QWidget):
         self.detail.setMinimumSize(1, 3 * self.fontMetrics().lineSpacing())
         self.setLayout(column(self.view, row(self.detail, *buttons, grow=self.detail)))
         theme.changed.connect(self.view.viewport().update)
+        self._selection_changed()
 
     @property
     def selected(self) -> Any:
@@ -128,4 +129,6 @@ class Table(QWidget):
     def _selection_changed(self) -> None:
         item = self._selected_item()
         self.detail.setText(item.row.detail if item else self._hint)
+        for button in self._buttons:
+            button.setEnabled(item is not None)
         self.selection_changed.emit()
