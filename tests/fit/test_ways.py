@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.plan import Question
+from outrider.fit.scratch import ScratchPad
 from outrider.fit.verdict import judge
 from outrider.fit.ways import rank_ways
 from outrider.models.catalogue import listed
@@ -45,3 +46,9 @@ def test_files_at_hand_come_before_the_catalogues():
     ways = rank_ways(Question.of(main, None, (*cards("RTX 3090"), host())), 4096, [draft], [smaller])
     assert {way.question.main for way in ways} == {main, smaller}
     assert {way.question.draft for way in ways} == {draft, None}
+
+
+def test_using_a_tried_model_keeps_the_settings_of_this_machine():
+    real = replace(ask("Qwen3 8B", "RTX 3060").settings, threads=3, remotes=("far:1",), kernels="stock")
+    used = ScratchPad().to_use(real)
+    assert (used.threads, used.remotes, used.kernels) == (3, ("far:1",), "stock")

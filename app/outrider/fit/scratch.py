@@ -105,7 +105,7 @@ class ScratchPad:
         if self.trial.main.builtin and not settings.draft:
             settings = replace(settings, builtin_draft=False)
         if real:
-            settings = replace(settings, threads=real.threads, remotes=real.remotes)
+            settings = replace(settings, threads=real.threads, remotes=real.remotes, kernels=real.kernels)
         if not self.imagined:
             return settings
 

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog
 from outrider import paths
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.model_bar.folders_dialog import FoldersDialog
+from outrider.ui.model_bar.settings_dialog import SettingsDialog
 from tests.support.shapes import SMALL
 from tests.support.sparse import made_up_tokens, write_shards, write_sparse
 from tests.support.window import wait_until
@@ -86,6 +87,8 @@ def test_the_draft_list_has_every_model_best_first_with_its_verdict(open_window)
     ]
     activate(picker, "a-unrelated")
     wait_until(lambda: "different vocabularies" in window.bar.troubles.text())
+    dialog = SettingsDialog(window.workspace, window.bar)
+    assert "not go together" in dialog.verdict.text() and dialog.verdict.property("role") == "danger"
     window.bar.troubles.fix_button.click()
     window.settle()
     assert (picker.currentText(), window.bar.troubles.text()) == (texts(picker)[4], "")

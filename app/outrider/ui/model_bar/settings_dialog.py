@@ -9,7 +9,7 @@ from outrider.fit.figures import meters
 from outrider.settings import KERNELS, ModelSettings
 from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
-from outrider.ui.fit.levels import VERDICT_LEVELS
+from outrider.ui.fit.levels import verdict_level
 from outrider.ui.fit.memory_bar import MemoryBar
 from outrider.ui.model_bar.model_form import ModelForm
 from outrider.ui.model_bar.remote_dialog import RemoteDialog
@@ -102,7 +102,7 @@ class SettingsDialog(QDialog):
         self.memory.show_meters(meters(plan) if plan else ())
         problem = advisor.devices.problem or advisor.problem
         self.verdict.setText(problem or (report.verdict.headline if report else ""))
-        set_role(self.verdict, VERDICT_LEVELS[report.verdict.word] if report and not problem else "danger")
+        set_role(self.verdict, verdict_level(report.verdict) if report and not problem else "danger")
 
     def _reset(self) -> None:
         choice = self._workspace.choice
