@@ -146,11 +146,7 @@ def whole_need_and_limit(plan: Plan) -> tuple[int, int]:
     host, cards = plan.devices[-1], plan.devices[:-1]
     if not cards:
         return load_and_limit(plan)
-    spills = any(
-        settings and (usage[HOST_ID].layers or settings.experts_on_cpu)
-        for usage, settings in ((plan.main, plan.settings.main), (plan.draft, plan.settings.draft))
-    )
-    need = sum(map(plan.need, cards)) + (plan.need(host) - overhead(host) if spills else 0)
+    need = sum(map(plan.need, cards)) + (plan.need(host) - overhead(host) if plan.host_works else 0)
     return need, sum(card.free_bytes for card in cards)
 
 

@@ -64,12 +64,15 @@ class Plan:
     @cached_property
     def used_devices(self) -> tuple[Device, ...]:
         """Those that run something. The host does not count for merely holding the input embeddings."""
-        models = ((self.main, self.settings.main), (self.draft, self.settings.draft))
-        host_works = any(each and (usage[HOST_ID].layers or each.experts_on_cpu) for usage, each in models)
-        ids = (self.main.keys() | self.draft.keys()) - (
-            set() if host_works or self.shared_devices else {HOST_ID}
+        idle = set() if self.host_works or self.shared_devices else {HOST_ID}
+        return tuple(
+            each for each in self.devices if each.id in (self.main.keys() | self.draft.keys()) - idle
         )
-        return tuple(device for device in self.devices if device.id in ids)
+
+    @property
+    def host_works(self) -> bool:
+        models = ((self.main, self.settings.main), (self.draft, self.settings.draft))
+        return any(each and (usage[HOST_ID].layers or each.experts_on_cpu) for usage, each in models)
 
     @cached_property
     def shared_devices(self) -> tuple[Device, ...]:

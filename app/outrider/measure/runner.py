@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from outrider import __version__
+from outrider.engine.client import Engine
 from outrider.engine.requests import CountPrompt, DescribeBuild, Generate, Request, Result
 from outrider.errors import InputError
 from outrider.hardware.device import HOST_ID
@@ -21,9 +22,6 @@ from outrider.prompting.message import Message, Prompt
 from outrider.records import Answer, Loaded, Progress, Round
 from outrider.settings import Sampling, Speculation
 
-if TYPE_CHECKING:
-    from outrider.engine.client import Engine
-
 _COUNTING = Prompt((Message("user", "Count from one to twenty."),), thinking=False)
 WARM_UP = Task("warm-up", _COUNTING, Sampling(0, seed=0), 8)
 _USUAL_ANSWER = 256  # tokens; only moves the progress bar
@@ -32,7 +30,7 @@ _USUAL_ANSWER = 256  # tokens; only moves the progress bar
 class Runner(Harness):
     def __init__(
         self,
-        engine: "Engine",
+        engine: Engine,
         report: Callable[[Any], object] = lambda _: None,
         cancelled: Callable[[], bool] = lambda: False,
         template: str | None = None,

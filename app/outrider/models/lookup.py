@@ -21,7 +21,9 @@ def look_up(
     """A file of that name wins. Only a model on Hugging Face needs the network, and only for its header."""
     typed = text.strip().strip("\"'")
     if _ON_THE_HUB.fullmatch(typed) and not os.path.lexists(typed):
-        return _on_the_hub(typed, check_cancelled, or_head)
+        from outrider.models import hub  # slow to import
+
+        return hub.inspect_remote(hub.find_model(typed, check_cancelled), check_cancelled, or_head=or_head)
     path = clean_path(text)
     if not os.path.isfile(path) and not re.search(r"[/\\]|\.gguf$", typed):  # noqa: PTH113 (never raises)
         if model := find_listed(typed):
@@ -30,9 +32,3 @@ def look_up(
             names = ", ".join(catalogue().models)
             raise InputError(f"{path} does not exist, and '{typed}' is not in the catalogue: {names}.")
     return inspect_model(path, or_head=or_head)
-
-
-def _on_the_hub(link: str, check_cancelled: Callable[[], object], or_head: bool) -> ModelInfo:
-    from outrider.models import hub  # slow to import
-
-    return hub.inspect_remote(hub.find_model(link, check_cancelled), check_cancelled, or_head=or_head)

@@ -15,7 +15,7 @@ from outrider.service.check import check_devices
 from outrider.service.jobs import Job
 from outrider.service.queue import call
 from outrider.ui import theme
-from outrider.ui.widgets import Button, Card, ElidedLabel, Label, Notice, column, row
+from outrider.ui.widgets import Button, Card, ElidedLabel, Label, Notice, column, holding, row
 from outrider.ui.workspace import Workspace
 
 
@@ -121,9 +121,7 @@ class DiagnosticsDialog(QDialog):
             labels = (Label(line, "muted", wrap=True) for line in lines)
             box.addLayout(column(Label(heading, "strong"), *labels, spacing=theme.XS))
         box.addStretch(1)
-        content = QWidget()
-        content.setLayout(box)
-        self._area.setWidget(content)
+        self._area.setWidget(holding(box))
         self.copy_button.setEnabled(True)
 
     def _copy(self) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 from outrider import __version__, paths
 from outrider.ui import theme
 from outrider.ui.chat.text_view import TextView
-from outrider.ui.widgets import STRETCH, Button, column, row, scrolling
+from outrider.ui.widgets import STRETCH, Button, column, holding, row, scrolling
 
 
 class TextDialog(QDialog):
@@ -18,8 +18,7 @@ class TextDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.text = TextView(title)
         self.text.show_text(markdown)
-        page = QWidget()
-        page.setLayout(column(self.text, STRETCH, margin=theme.S))
+        page = holding(column(self.text, STRETCH, margin=theme.S))
         self.setLayout(column(scrolling(page), row(STRETCH, Button("Close", self.accept)), margin=theme.L))
         self.resize(680, height)
 

@@ -19,7 +19,7 @@ from outrider.ui.fit.advisor import Advisor
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
-from outrider.ui.widgets import Notice, column, open_once, stacked
+from outrider.ui.widgets import Notice, column, holding, open_once, stacked
 from outrider.ui.workspace import Workspace
 
 _USUAL_SIZE = QSize(1280, 720)
@@ -113,8 +113,7 @@ class MainWindow(QMainWindow):
         self.workspace.close()
 
     def _lay_out(self) -> None:
-        sidebar = QWidget()
-        sidebar.setLayout(column(self.navigation, self.chat_list, spacing=theme.M, margin=theme.S))
+        sidebar = holding(column(self.navigation, self.chat_list, spacing=theme.M, margin=theme.S))
         sidebar.setMinimumWidth(150)
         self._stack = stacked(self.chat)
         self._splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
@@ -123,9 +122,8 @@ class MainWindow(QMainWindow):
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setSizes([200, 1080])
         notices = column(self.banner, self.store_notice, self.settings_notice, self.notice, spacing=1)
-        content = QWidget()
-        content.setLayout(column(self.model_bar, notices, self._splitter, spacing=0, grow=self._splitter))
-        self.setCentralWidget(content)
+        box = column(self.model_bar, notices, self._splitter, spacing=0, grow=self._splitter)
+        self.setCentralWidget(holding(box))
         room = self.screen().availableGeometry().size() - _FRAME
         self.resize(_USUAL_SIZE.boundedTo(room))
 

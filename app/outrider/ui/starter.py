@@ -13,7 +13,7 @@ from outrider.service import jobs
 from outrider.service.choice import Choice
 from outrider.settings import ModelSettings
 from outrider.ui import theme
-from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, Segmented, column, row
+from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, Segmented, column, holding, row
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 
@@ -82,8 +82,7 @@ class StarterPanel(QWidget):
             STRETCH,
             spacing=theme.M,
         )
-        holder = QWidget()
-        holder.setLayout(body)
+        holder = holding(body)
         holder.setMaximumWidth(_WIDTH)
         self.setLayout(row(STRETCH, holder, STRETCH, margin=theme.L, grow={holder: 100}))
 

@@ -61,6 +61,13 @@ def _fill(box: Box, items: tuple[Item | None, ...], spacing: int, margin: Margin
     return box
 
 
+def holding(layout: QLayout) -> QWidget:
+    """For a layout that is shown, hidden or scrolled as one."""
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
+
+
 def stacked(*widgets: QWidget) -> QStackedWidget:
     stack = QStackedWidget()
     for widget in widgets:

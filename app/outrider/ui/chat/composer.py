@@ -13,7 +13,17 @@ from outrider.service import jobs
 from outrider.service.chats import keep_ahead
 from outrider.ui import theme
 from outrider.ui.chat.message_box import MessageBox
-from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, column, empty_out, row, set_tooltip
+from outrider.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    IconButton,
+    column,
+    empty_out,
+    holding,
+    row,
+    set_tooltip,
+)
 
 _MOST_LISTED = 4
 
@@ -152,9 +162,7 @@ class Composer(QWidget):
         self._on_change()
 
     def _add_chip(self, text: str, button: IconButton) -> None:
-        chip = QWidget()
-        chip.setLayout(row(button, ElidedLabel(text, "muted"), spacing=theme.XS))
-        self._files.addWidget(chip)
+        self._files.addWidget(holding(row(button, ElidedLabel(text, "muted"), spacing=theme.XS)))
 
     def _detach(self, group: tuple[Attachment, ...]) -> None:
         self.box.setFocus()

@@ -12,7 +12,7 @@ from outrider.chat.conversation import Chat, Turn
 from outrider.ui import theme
 from outrider.ui.chat.answer_view import AnswerView
 from outrider.ui.chat.turn_view import QuestionView, TurnActions, TurnState, TurnView
-from outrider.ui.widgets import STRETCH, column, discard
+from outrider.ui.widgets import STRETCH, column, discard, holding
 
 _BATCH = 4
 _MOST_AT_BOTTOM = 24
@@ -38,9 +38,7 @@ class Transcript(QScrollArea):
         self._grow = QTimer(self, singleShot=True, interval=0)
         self._grow.timeout.connect(self._build_earlier)
         self._box = column(STRETCH, spacing=theme.M, margin=theme.L)
-        content = QWidget()
-        content.setLayout(self._box)
-        self.setWidget(content)
+        self.setWidget(holding(self._box))
         self.setAccessibleName("Messages")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)  # or text reflows as it appears

@@ -11,7 +11,7 @@ from outrider.chat.conversation import Turn
 from outrider.ui import theme
 from outrider.ui.chat.message_box import MessageBox
 from outrider.ui.chat.text_view import TextView
-from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, Label, column, discard, row
+from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, Label, column, discard, holding, row
 
 
 class TurnActions(QObject):
@@ -107,9 +107,9 @@ class TurnView(QWidget):
         editor.escaped.connect(self.end_edit)
         editor.textChanged.connect(lambda: self._actions.typed.emit(self.turn, editor.text()))
         buttons = row(STRETCH, Button("Cancel", self.end_edit), Button(verb, self._submit_edit, "primary"))
-        frame = QWidget()
-        frame.setLayout(column(editor, buttons))
-        self._editor_place.insertWidget(self._editor_place.indexOf(self.body), frame)
+        self._editor_place.insertWidget(
+            self._editor_place.indexOf(self.body), holding(column(editor, buttons))
+        )
         self.body.hide()
         return editor
 

@@ -1,27 +1,24 @@
 """How busy and how full the cards, the processor and the memory are, while it is in sight."""
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from outrider.fit.verdict import short_name
+from outrider.hardware import monitor
 from outrider.service import jobs
 from outrider.ui import theme
 from outrider.ui.chat.meter import Meter
 from outrider.ui.widgets import ElidedLabel, Label, column, row
 from outrider.units import GIB
 
-if TYPE_CHECKING:
-    from outrider.hardware.monitor import Sample
-
 _SAMPLE_SECONDS = 2
 
 
-def readings(sample: "Sample") -> list[tuple[str, str, float]]:
+def readings(sample: monitor.Sample) -> list[tuple[str, str, float]]:
     """Each row's name, figure and fraction. What the driver does not report is left out."""
     rows = []
     for gpu in sample.gpus:
-        name = gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+        name = short_name(gpu.name)
         if gpu.busy_percent is not None:
             rows.append((name, f"{gpu.busy_percent}% busy", gpu.busy_percent / 100))
         if gpu.used_bytes is not None and gpu.total_bytes:
@@ -35,12 +32,10 @@ def _memory(name: str, used: int, total: int) -> tuple[str, str, float]:
 
 
 def _watch(job: jobs.Job) -> None:
-    from outrider.hardware.monitor import sample
-
-    sample()  # the processor's figure is since the sample before
+    monitor.sample()  # the processor's figure is since the sample before
     wait = 0.2
     while not job.cancel_event.wait(wait):
-        job.report(sample())
+        job.report(monitor.sample())
         wait = _SAMPLE_SECONDS
 
 
@@ -52,7 +47,7 @@ class UsagePanel(QWidget):
         self._box = column(spacing=theme.XS)
         self.setLayout(self._box)
 
-    def show_sample(self, sample: "Sample") -> None:
+    def show_sample(self, sample: monitor.Sample) -> None:
         values = readings(sample)
         while len(self.rows) < len(values):
             self.rows.append((ElidedLabel(role="small"), Label(role="small"), Meter("")))

@@ -1,14 +1,10 @@
 """What an empty chat shows: the starter pair until there is a model, and then what to do next."""
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtWidgets import QStackedWidget
 
+from outrider.ui.starter import StarterPanel
 from outrider.ui.widgets import EmptyState
 from outrider.ui.workspace import Workspace
-
-if TYPE_CHECKING:
-    from outrider.ui.starter import StarterPanel
 
 _HINT = "Guesses pay most on code, and on edits to text that you paste or attach."
 
@@ -24,10 +20,8 @@ class Welcome(QStackedWidget):
         workspace.loaded_changed.connect(self._refresh)
         self._refresh()
 
-    def show_starter(self) -> "StarterPanel":
+    def show_starter(self) -> StarterPanel:
         if self.starter is None:
-            from outrider.ui.starter import StarterPanel
-
             self.starter = StarterPanel(self._workspace)
             self.addWidget(self.starter)
         self.setCurrentWidget(self.starter)

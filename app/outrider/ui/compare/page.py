@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtWidgets import QFrame
 
 from outrider.engine.client import Engine
 from outrider.errors import InputError, OutriderError
@@ -25,7 +25,7 @@ from outrider.ui.compare.menus import ExportButton, StoredButton
 from outrider.ui.compare.race_tab import RaceTab
 from outrider.ui.compare.tab import Tab, Work
 from outrider.ui.compare.tune_tab import TuneTab
-from outrider.ui.widgets import STRETCH, Button, Notice, ProgressRow, Segmented, column, row, stacked
+from outrider.ui.widgets import STRETCH, Button, Notice, ProgressRow, Segmented, column, holding, row, stacked
 from outrider.ui.workspace import Workspace
 
 # Painting takes cores that the models may need, so it is rare, and the same for every lane.
@@ -189,8 +189,7 @@ class ComparePage(QFrame):
     def _lay_out(self) -> None:
         self.setProperty("role", "page")
         self.progress.cancel_button.setText("Stop")
-        self._actions = QWidget()
-        self._actions.setLayout(row(STRETCH, self.stored_button, self.export_button, self.command_button))
+        self._actions = holding(row(STRETCH, self.stored_button, self.export_button, self.command_button))
         self._stack = stacked(*self._tabs.values())
         tools = self.progress, self._actions
         header = row(self.switch, *tools, spacing=theme.XL, grow=dict.fromkeys(tools, 1))

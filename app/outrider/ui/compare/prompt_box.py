@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
-from PySide6.QtWidgets import QMenu, QWidget
+from PySide6.QtWidgets import QMenu
 
 from outrider.errors import InputError
 from outrider.measure.records import Task
@@ -16,7 +16,7 @@ from outrider.prompting.message import Message, Prompt
 from outrider.settings import Sampling
 from outrider.ui import theme
 from outrider.ui.text_edit import TextEdit
-from outrider.ui.widgets import STRETCH, Button, Label, row
+from outrider.ui.widgets import STRETCH, Button, Label, holding, row
 
 
 class PromptEdit(TextEdit):
@@ -41,8 +41,7 @@ class PromptBox(PromptEdit):
         self._sampling: Sampling | None = None  # that of the answer that is being compared
         self.note = Label(role="small")
         self.forget_button = Button("Leave the conversation out", self._forget, "quiet")
-        self.remarks = QWidget()
-        self.remarks.setLayout(row(self.note, self.forget_button, STRETCH))
+        self.remarks = holding(row(self.note, self.forget_button, STRETCH))
         self.examples = Button("Examples")
         menu = QMenu(self.examples)
         for name in self._workloads:

@@ -5,7 +5,6 @@ from functools import partial
 
 from PySide6.QtCore import QElapsedTimer, QTimer
 from PySide6.QtGui import QHideEvent, QPixmap
-from PySide6.QtWidgets import QWidget
 
 from outrider.measure.figures import lane_status, rounds_until
 from outrider.measure.race import LaneRound, LaneStarted, Rules, run_race
@@ -21,7 +20,7 @@ from outrider.ui.compare.headline import Headline
 from outrider.ui.compare.lane_pane import LANE_SERIES, LanePane
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import RaceOptions, Tab, Work
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, row, set_role
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, holding, row, set_role
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 256
@@ -193,11 +192,6 @@ class RaceTab(Tab):
             pane.setVisible(lane in lanes)
         self._copy_legend.setVisible("copy" in lanes)
 
-    def _lane_legend(self) -> QWidget:
-        legend = QWidget()
-        legend.setLayout(row(Legend({"main": "off", "draft": "on"}), self._copy_legend, spacing=theme.XS))
-        return legend
-
     def _race_example(self) -> None:
         self.prompt.use_example("edit")
         self.start_requested.emit()
@@ -208,8 +202,9 @@ class RaceTab(Tab):
         settings = column(row(options.numbers(), options.copy_lane), STRETCH, actions, spacing=0)
         controls = row(prompt, settings, spacing=theme.M, grow=prompt)
         panes = row(*self.panes.values(), spacing=theme.M, grow=dict.fromkeys(self.panes.values(), 1))
+        lanes = holding(row(Legend({"main": "off", "draft": "on"}), self._copy_legend, spacing=theme.XS))
         boxes = (
-            titled(self.progress_chart, self._lane_legend()),
+            titled(self.progress_chart, lanes),
             titled(
                 self.position_chart,
                 {"draft": "drafted", "copy": "copied", "rejected": "rejected"},

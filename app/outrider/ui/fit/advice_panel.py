@@ -1,24 +1,29 @@
 """The changes that would make the models fit, each one click away."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from outrider.fit.advice import Advice
 from outrider.fit.wording import outcome_text
-from outrider.ui import theme
 from outrider.ui.widgets import Button, Label, column, row
 
 
 class AdviceRow(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, on_try: Callable[[object], object] = bool) -> None:
         super().__init__()
+        self._change: object = None
         self.text, self.outcome = Label(wrap=True), Label(role="small", wrap=True)
-        self.button = Button("Try")
+        self.button = Button("Try", lambda: on_try(self._change))
         texts = column(self.text, self.outcome, spacing=0)
         self.setLayout(row(texts, self.button, grow=texts))
+
+    def show_change(self, change: object, name: str, text: str, outcome: str) -> None:
+        self._change = change
+        self.button.setAccessibleName(name)
+        self.text.setText(text)
+        self.outcome.setText(outcome)
 
 
 class AdvicePanel(QWidget):
@@ -28,24 +33,15 @@ class AdvicePanel(QWidget):
         super().__init__()
         self.advice: Sequence[Advice] = ()
         self.rows: list[AdviceRow] = []  # reused, since building widgets would make the slider stutter
-        self._title = Label(role="heading")
-        self._box = column(self._title, spacing=theme.S)
+        self._box = column(Label("Other changes that work", "heading"))
         self.setLayout(self._box)
 
     def show_advice(self, advice: Sequence[Advice]) -> None:
         self.advice = advice
-        self._title.setText("Other changes that work")
         while len(self.rows) < len(advice):
-            added = AdviceRow()
-            added.button.clicked.connect(partial(self._apply, len(self.rows)))
-            self.rows.append(added)
-            self._box.addWidget(added)
+            self.rows.append(AdviceRow(self.applied.emit))
+            self._box.addWidget(self.rows[-1])
         for index, shown in enumerate(self.rows):
             shown.setVisible(index < len(advice))
         for shown, each in zip(self.rows, advice, strict=False):
-            shown.text.setText(each.text)
-            shown.outcome.setText(outcome_text(each))
-            shown.button.setAccessibleName(each.text)
-
-    def _apply(self, index: int, _checked: bool = False) -> None:
-        self.applied.emit(self.advice[index])
+            shown.show_change(each, each.text, each.text, outcome_text(each))

@@ -16,7 +16,7 @@ from outrider.hardware.device import Device
 from outrider.hardware.host import host_device
 from outrider.ui import theme
 from outrider.ui.fit.search_box import SearchBox
-from outrider.ui.widgets import STRETCH, Button, IconButton, Label, column, discard, named, row
+from outrider.ui.widgets import STRETCH, Button, IconButton, Label, column, discard, holding, named, row
 
 _MINE, _CUSTOM, _NO_CARD = "This machine", "A card of any size", "No graphics card"
 _SUGGESTED = "This machine and one more card"
@@ -77,8 +77,7 @@ class CardChooser(QWidget):
         self.speed = named("Speed of system memory", QComboBox())
         self.speed.addItems(list(MEMORY_SPEEDS))
         self.speed.setCurrentText(USUAL_MEMORY)
-        self._system = QWidget()
-        self._system.setLayout(row(Label("RAM", "muted"), self.memory, self.speed))
+        self._system = holding(row(Label("RAM", "muted"), self.memory, self.speed))
         self._box = column(row(self.rows[0], self.add_button, self._system, STRETCH), spacing=theme.XS)
         self.setLayout(self._box)
         self._show()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtWidgets import QFrame, QScrollArea
 
 from outrider.errors import InputError
 from outrider.fit.advice import Advice
@@ -36,6 +36,7 @@ from outrider.ui.widgets import (
     Legend,
     Notice,
     column,
+    holding,
     row,
     set_role,
 )
@@ -97,18 +98,13 @@ class FitPage(QFrame):
         columns = row(left, right, spacing=theme.M, grow={left: 1, right: 1})
         legend = row(Legend(_OWNERS), self.bar_key, STRETCH)
         top = row(self.headline, self.pace, STRETCH, spacing=theme.M)
-        self._answer = QWidget()
-        self._answer.setLayout(
-            column(top, column(self.memory, legend, spacing=theme.XS), columns, spacing=theme.S)
-        )
+        self._answer = holding(column(top, column(self.memory, legend, spacing=theme.XS), columns))
         self.empty.hide()
-        content, below = QWidget(), (self._answer, self.empty)
-        content.setLayout(
-            column(self.what_if, *below, spacing=0, margin=theme.L, grow=dict.fromkeys(below, 1))
-        )
+        below = self._answer, self.empty
+        box = column(self.what_if, *below, spacing=0, margin=theme.L, grow=dict.fromkeys(below, 1))
         scroll = QScrollArea(widgetResizable=True)
         scroll.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
-        scroll.setWidget(content)
+        scroll.setWidget(holding(box))
         self.setLayout(column(scroll))
 
     def _follow_choice(self) -> bool:

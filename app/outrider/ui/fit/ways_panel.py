@@ -1,7 +1,6 @@
 """The ways to run, fastest first, and their speed against memory with the limit drawn in."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import pyqtgraph as pg
 from PySide6.QtCore import Signal
@@ -27,9 +26,7 @@ class WaysPanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.ways: Sequence[Way] = ()
-        self.rows = [AdviceRow() for _ in range(_LISTED)]
-        for index, each in enumerate(self.rows):
-            each.button.clicked.connect(partial(self._apply, index))
+        self.rows = [AdviceRow(self.applied.emit) for _ in range(_LISTED)]
         self.title, self.key = Label(role="heading", wrap=True), Label(role="small", wrap=True)
         self.setLayout(column(self.title, *self.rows, self.key))
 
@@ -40,15 +37,12 @@ class WaysPanel(QWidget):
         for index, shown in enumerate(self.rows):
             shown.setVisible(index < len(ways))
         for number, (shown, way) in enumerate(zip(self.rows, ways, strict=False), 1):
-            is_current = way.plan.settings == current.settings
-            shown.text.setText(f"{number}. {way_text(way)}: {expected_text(way.speeds)}")
-            shown.outcome.setText(way_outcome_text(way))
+            is_current, name = way.plan.settings == current.settings, way_text(way)
+            shown.show_change(
+                way, name, f"{number}. {name}: {expected_text(way.speeds)}", way_outcome_text(way)
+            )
             shown.button.setText("Shown" if is_current else "Try")
             shown.button.setEnabled(not is_current)
-            shown.button.setAccessibleName(way_text(way))
-
-    def _apply(self, index: int, _checked: bool = False) -> None:
-        self.applied.emit(self.ways[index])
 
 
 class WaysChart(QWidget):
