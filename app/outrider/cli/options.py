@@ -8,6 +8,7 @@ from outrider.chat.conversation import Attachment, Turn
 from outrider.cli import piped
 from outrider.cli.progress import ProgressLine
 from outrider.errors import InputError
+from outrider.models.info import inspect_model
 from outrider.models.location import clean_path
 from outrider.models.sampling import recommended_sampling
 from outrider.prompting.message import Message, Prompt
@@ -129,11 +130,8 @@ def speculation(arguments: Namespace) -> Speculation:
 def has_draft(arguments: Namespace) -> bool:
     if arguments.draft or arguments.starter:
         return True
-    if not (arguments.main and getattr(arguments, "builtin_draft", True)):
-        return False
-    from outrider.models.info import inspect_model
-
-    return inspect_model(arguments.main).builtin is not None
+    may_be_built_in = arguments.main and getattr(arguments, "builtin_draft", True)
+    return bool(may_be_built_in and inspect_model(arguments.main).builtin)
 
 
 def prompt(arguments: Namespace) -> Prompt:

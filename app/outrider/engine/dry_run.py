@@ -1,20 +1,12 @@
 """Settling, by llama.cpp's dry run, whether a file loads, and the figures that our rules may not cover."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 from outrider.engine.client import Engine
-from outrider.engine.requests import Request
+from outrider.engine.requests import DryRun
 from outrider.errors import EngineCrashedError, OutriderError
 from outrider.models.dry_run import DryRunResult, recall, remember
 from outrider.models.info import ModelInfo, with_dry_run
-
-
-@dataclass(frozen=True)
-class DryRun(Request[DryRunResult]):
-    path: Path
-    with_sizes: bool = True
 
 
 def checked(model: ModelInfo, check_cancelled: Callable[[], object] = lambda: None) -> ModelInfo:

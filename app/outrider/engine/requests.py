@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from outrider.hardware.build import Build
+from outrider.models.dry_run import DryRunResult
 from outrider.prompting.message import Prompt
 from outrider.records import Answer, Loaded, PromptFacts
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
@@ -68,6 +69,12 @@ class ReadAhead(Request[int]):
     """
 
     prompt: Prompt
+
+
+@dataclass(frozen=True)
+class DryRun(Request[DryRunResult]):
+    path: Path
+    with_sizes: bool = True
 
 
 @dataclass(frozen=True)

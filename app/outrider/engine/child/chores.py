@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from outrider.engine.child.dispatch import handle
 from outrider.engine.child.session import Session
-from outrider.engine.dry_run import DryRun
-from outrider.engine.requests import DescribeBuild, Quantize, Share, Sharing
+from outrider.engine.requests import DescribeBuild, DryRun, Quantize, Share, Sharing
 from outrider.errors import InputError, OutriderError
 from outrider.hardware.build import Build
 from outrider.hardware.host import usable_cores

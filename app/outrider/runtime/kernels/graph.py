@@ -3,7 +3,7 @@
 import ctypes
 from contextlib import ExitStack
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,9 +37,6 @@ class Graph(ExitStack):
         self.callback(call, "backend_free", self._backend)
         call("backend_cpu_set_n_threads", self._backend, c_int(threads), library="ggml-cpu")
         call("backend_cpu_set_threadpool", self._backend, thread_pool(threads), library="ggml-cpu")
-
-    def __enter__(self) -> Self:
-        return self
 
     def tensor(self, ggml_type: int, *shape: int) -> int:
         """With no memory yet. The last axis runs along a row, as in NumPy."""
