@@ -65,9 +65,8 @@ class Plan:
     def used_devices(self) -> tuple[Device, ...]:
         """Those that run something. The host does not count for merely holding the input embeddings."""
         idle = set() if self.host_works or self.shared_devices else {HOST_ID}
-        return tuple(
-            each for each in self.devices if each.id in (self.main.keys() | self.draft.keys()) - idle
-        )
+        ids = (self.main.keys() | self.draft.keys()) - idle
+        return tuple(device for device in self.devices if device.id in ids)
 
     @property
     def host_works(self) -> bool:

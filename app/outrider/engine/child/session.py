@@ -128,19 +128,18 @@ class Session:
         self._backends = self.find_backends(asked.remotes)
         size = sum(map(os.path.getsize, filter(os.path.isfile, shard_paths(clean_path(asked.main.path)))))
         self._kernels = choice.use(asked.kernels, asked.threads or usable_cores(), size)
-        # llama.cpp's kernels attend another way, in other memory, so the plan has to know.
-        settings, head = self._plan(
-            replace(asked, kernels="stock") if self._kernels.kernels == "stock" else asked
-        )
+        if self._kernels.kernels == "stock":  # they attend another way, in other memory
+            asked = replace(asked, kernels="stock")
+        settings, head = self._plan(asked, main_is_loaded=False)
         self._expect_news_within(_LONG_SILENCE_SECONDS, settings.remotes)
         models = self._load_main(settings, head)
         self._load_draft(models, settings, head)
         self._models, self._decoder = models, None
 
-    def _plan(self, asked: LoadSettings) -> tuple[LoadSettings, Head | None]:
+    def _plan(self, asked: LoadSettings, main_is_loaded: bool) -> tuple[LoadSettings, Head | None]:
         # The devices are as they were before a main model took its share, which the plan counts itself.
         found = [each.device for each in self._backends]
-        settings = prepare_load(asked, found, main_is_loaded=self._models is not None, dry_run=dry_run)
+        settings = prepare_load(asked, found, main_is_loaded=main_is_loaded, dry_run=dry_run)
         return settings, head_of(settings)
 
     def swap_draft(self, draft: ModelSettings | None) -> None:
@@ -148,7 +147,7 @@ class Session:
         models.drop_draft()
         if draft is None:
             return
-        planned, head = self._plan(replace(models.settings, draft=draft, snapshots=None))
+        planned, head = self._plan(replace(models.settings, draft=draft, snapshots=None), main_is_loaded=True)
         lacks_mtp = head and head.built_in and not models.main.model.has_mtp
         if lacks_mtp or planned.snapshots != models.settings.snapshots:  # both are settled as it loads
             self._models = None
