@@ -204,6 +204,7 @@ def window(settings, folder, wait_until):
 
     from outrider.ui import jobs, theme
     from outrider.ui.compare.prompt_box import PromptBox
+    from outrider.ui.fit.advice_panel import AdviceRow
     from outrider.ui.models.rows import suggestion_row, suggestions_text
     from outrider.ui.widgets import STRETCH, Label, column, row
     from outrider.ui.workspace import Workspace
@@ -217,6 +218,7 @@ def window(settings, folder, wait_until):
     assert (
         column(row(Label(), STRETCH, spacing=1, margin=2), spacing=3, margin=4).contentsMargins().top() == 4
     )
+    assert AdviceRow().button.text() == "Try"
     found = suggest([host_device()])
     assert suggestion_row(found.pairs[0]).cells[0].text == found.pairs[0].models[0].name
     assert "system memory" in suggestions_text(found)
