@@ -218,7 +218,8 @@ def window(settings, folder, wait_until):
     assert (
         column(row(Label(), STRETCH, spacing=1, margin=2), spacing=3, margin=4).contentsMargins().top() == 4
     )
-    assert AdviceRow().button.text() == "Try"
+    advice = AdviceRow()
+    assert advice.button.text() == "Try"
     found = suggest([host_device()])
     assert suggestion_row(found.pairs[0]).cells[0].text == found.pairs[0].models[0].name
     assert "system memory" in suggestions_text(found)
