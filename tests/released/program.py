@@ -219,7 +219,8 @@ def window(settings, folder, wait_until):
         column(row(Label(), STRETCH, spacing=1, margin=2), spacing=3, margin=4).contentsMargins().top() == 4
     )
     advice = AdviceRow()
-    assert advice.button.text() == "Try"
+    advice.button.click()
+    assert advice.text.text() == ""
     found = suggest([host_device()])
     assert suggestion_row(found.pairs[0]).cells[0].text == found.pairs[0].models[0].name
     assert "system memory" in suggestions_text(found)
