@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import gguf
 import numpy as np
 import pytest
 
@@ -96,3 +97,8 @@ def test_no_token_of_the_answer_is_near_a_tie(tmp_path):
         for _ in range(check.TOKENS):
             assert np.diff(np.sort(row))[-1] > 0.2
             row = model.decode([int(row.argmax())], 1)[0]
+
+
+def test_the_draft_holds_the_k_quants_of_a_usual_model(engine, tmp_path):
+    check.write_draft(engine, path := tmp_path / "draft.gguf")
+    assert {each.tensor_type.name for each in gguf.GGUFReader(path).tensors} >= {"Q4_K", "Q6_K", "Q8_0"}

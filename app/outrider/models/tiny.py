@@ -22,19 +22,16 @@ VOCABULARY_SIZE = FIRST_WORD + len(WORDS)
 LAYERS, HEADS = 2, 2
 
 
-def write_llama(path: Path, seed: int, noise: float = 0.0, quantised: bool = False) -> Path:
-    """F32, or with Q8_0 matrices."""
-    width, kind = 128, gguf.GGMLQuantizationType.Q8_0
+def write_llama(path: Path, seed: int, noise: float = 0.0) -> Path:
+    """In F32."""
+    width = 128  # the least at which a matrix, the last of each layer, has rows long enough for a K-quant
     writer = begin(path, "llama", width)
     add_vocabulary(writer)
     shapes = model_shapes(
         [attention_shapes(width) | feed_shapes(width) | {"ffn_norm": (width,)}] * LAYERS, width
     )
     for name, values in random_weights(shapes, seed, noise):
-        if quantised and values.ndim == 2:
-            writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
-        else:
-            writer.add_tensor(name, values)
+        writer.add_tensor(name, values)
     return finish(writer, path)
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from outrider.engine.client import Engine
-from outrider.engine.requests import Generate, Load
+from outrider.engine.requests import Generate, Load, Quantize
 from outrider.errors import OutOfMemoryError, OutriderError
+from outrider.files import replacing
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
 from outrider.hardware.build import Build
@@ -61,11 +62,7 @@ def check_devices(engine: Engine, build: Build, report: Report, remotes: Sequenc
     trials = []
     reference: list[int] = []
     with tempfile.TemporaryDirectory(prefix="outrider-check-") as folder:
-        # A quantised draft runs the kernels that real models need, and cannot change the answer.
-        paths = (
-            write_llama(Path(folder, "main.gguf"), SEED),
-            write_llama(Path(folder, "draft.gguf"), SEED, _DRAFT_NOISE, quantised=True),
-        )
+        paths = write_llama(Path(folder, "main.gguf"), SEED), Path(folder, "draft.gguf")
         for index, (device, kernels) in enumerate(places):
             trials.append(trial := Trial(device.name, device.kind, kernels))
             main, draft = (
@@ -91,6 +88,8 @@ def _try(
         return engine.call(Generate(PROMPT, Sampling(0), speculation, TOKENS, isolated=True))
 
     try:
+        if settings.draft and not settings.draft.path.exists():
+            write_draft(engine, settings.draft.path)
         loaded = engine.call(Load(settings))
         steps.append(_placed(loaded, devices[0]))
         plain, fixed, auto = answer("off"), answer(3), answer("auto")
@@ -102,6 +101,13 @@ def _try(
     steps += judge_answers(plain, fixed, auto, reference)
     steps.append(_memory(loaded, tuple(dict.fromkeys(devices))))
     return reference or plain.tokens
+
+
+def write_draft(engine: Engine, path: Path) -> None:
+    """It runs the K-quant kernels that real models need, and cannot change the answer."""
+    source = write_llama(path.with_stem("unquantised"), SEED, _DRAFT_NOISE)
+    with replacing(path) as scratch:
+        engine.call(Quantize(source, scratch, "Q4_K_M"))
 
 
 def _outcome(is_right: bool) -> Outcome:
