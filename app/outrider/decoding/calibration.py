@@ -1,9 +1,10 @@
-"""Times a model as it loads."""
+"""Warms a model up as it loads, and times it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from outrider.decoding.model import Clock, Model
+from outrider.decoding.model import Clock, Model, OnProgress
 from outrider.decoding.planning.costs import CostCurve
+from outrider.settings import MAX_CHECK_ROWS
 
 # (width, rows) passes, the most telling first, and the seconds that they may take on a first load.
 _FIRST_LESSON: dict[str, tuple[list[tuple[int, int]], float]] = {
@@ -12,14 +13,45 @@ _FIRST_LESSON: dict[str, tuple[list[tuple[int, int]], float]] = {
 }
 _REFRESHER_SHARE = 0.2  # of that, to check a curve from an earlier load
 _STALLS_ALLOWED = 8  # times the budget: kernels that compile now would otherwise do so in an answer
+# A card has kernels for each width up to 8, and then for three sizes of tile. The last read prompts.
+_KERNEL_WIDTHS = (3, 4, 5, 6, 7, 8, 16, 48, 160)
+_WARM_UP_SECONDS = 0.5  # and as long again as compiling takes
 
 
-def learn_costs(model: Model, role: str, known: CostCurve | None, clock: Clock) -> CostCurve:
+def warm_up(model: Model, role: str, clock: Clock, on_progress: OnProgress) -> None:
+    """Pages the weights in, and has a card compile its kernels now and not in the middle of an answer."""
+
+    def run(width: int) -> float:
+        began = clock()
+        model.decode([0] * width, width if role == "main" and width <= MAX_CHECK_ROWS else 1)
+        model.rewind(0)
+        return clock() - began
+
+    widths = (2, 1, *_KERNEL_WIDTHS) if model.offloaded else (2, 1)
+    steady, budget = 0.0, _WARM_UP_SECONDS
+    for number, width in enumerate(widths):
+        on_progress(number / len(widths))
+        seconds = run(width)
+        if width > 2:
+            steady = seconds if seconds < 1.5 * steady else run(width)  # only a second pass can tell a stall
+            if (budget := budget + max(0.0, seconds - steady) - steady) < 0:
+                return
+
+
+def learn_costs(
+    model: Model, role: str, known: CostCurve | None, clock: Clock, on_progress: OnProgress = lambda _: None
+) -> CostCurve:
     passes, budget = _FIRST_LESSON[role]
     curve = known or CostCurve()
     if known:
         passes, budget = passes[:4], budget * _REFRESHER_SHARE
-    calibrate(model, curve, passes, budget, clock)
+
+    def reported() -> Iterator[tuple[int, int]]:
+        for number, each in enumerate(passes):
+            on_progress(number / len(passes))
+            yield each
+
+    calibrate(model, curve, reported(), budget, clock)
     return curve
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from outrider.decoding.calibration import learn_costs
+from outrider.decoding.calibration import learn_costs, warm_up
 from outrider.engine.child import cost_store
 from outrider.records import Progress
 from outrider.runtime.devices import Backend
@@ -18,6 +18,7 @@ Role = Literal["main", "draft"]
 
 # Leaves put the cache's cells out of order, and our CPU kernels round alike only while they are in it.
 BRANCHES_ON_A_CARD = 12
+COMPILING = "Preparing kernels for the {} (slow the first time)"
 
 
 class Resident:
@@ -40,6 +41,10 @@ class Resident:
                 shown = fraction
                 emit(Progress(f"Loading the {role} model", fraction))
 
+        def stage(label: str) -> Callable[[float], None]:
+            """On the processor nothing compiles, and a bar that moved would slow the timed passes."""
+            return lambda fraction: emit(Progress(label, fraction)) if offloaded else None
+
         on_progress(0.0)
         offloaded = bool(chosen_backends(settings, backends))
         self.model = model = LlamaModel(
@@ -56,14 +61,12 @@ class Resident:
         try:
             emit(Progress(f"Warming up the {role} model", 1.0))
             inexact = inexact_nodes()  # None with llama.cpp's kernels
-            # The first passes page the weights in and set kernels up, so they say nothing about speed.
-            for width in (2, 1):
-                model.decode([0] * width, width)
-            model.rewind(0)
+            warm_up(model, role, time.perf_counter, stage(COMPILING.format(f"{role} model")))
             layers = [(each.device_name, each.layers) for each in model.placements]
             build = llama.__version__, llama.llama_print_system_info(), inexact is None
             self._cost_file = cost_store.cost_file(settings, role, shared.threads, layers, build)
-            self.costs = learn_costs(model, role, cost_store.recall(self._cost_file), time.perf_counter)
+            known = cost_store.recall(self._cost_file)
+            self.costs = learn_costs(model, role, known, time.perf_counter, stage(f"Timing the {role} model"))
             self.remember_costs()
             exact = inexact is not None and inexact == inexact_nodes()
             self.same_bits = exact and not offloaded and model.keeps_cells_in_order

@@ -7,6 +7,7 @@ from dataclasses import replace
 from outrider.decoding.head import HeadState, time_head
 from outrider.decoding.planning.costs import CostCurve
 from outrider.engine.child import cost_store
+from outrider.engine.child.resident import COMPILING
 from outrider.models.heads import Head
 from outrider.records import Placement, Progress
 from outrider.runtime.devices import Backend
@@ -49,6 +50,8 @@ class ResidentHead:
             self._cost_file = cost_store.cost_file(settings.draft, "head", settings.threads, layers, build)
             costs = cost_store.recall(self._cost_file) or CostCurve()
             self.state = HeadState(driver_of(self.context, head, main), costs)
+            if main.offloaded:
+                emit(Progress(COMPILING.format(head.label), 0.0))
             if not held:
                 main.decode([0], 1)  # an assistant needs something to attend to
             time_head(self.state, len(main.tokens) - 1 if head.kind == "assistant" else 0, time.perf_counter)
