@@ -6,8 +6,7 @@ import platformdirs
 import pytest
 
 from outrider.cli.main import main
-from outrider.engine.client import Engine
-from outrider.engine.requests import DescribeBuild, Generate, Load
+from outrider.engine.requests import Generate, Load
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
 from outrider.hardware.nvml import read_cards
@@ -15,21 +14,15 @@ from outrider.prompting.message import Message, Prompt
 from outrider.service.starter import ensure_starter
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.units import MIB
+from tests.support.gpu import is_software
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(1800)]
 
 
 @pytest.fixture(scope="module")
-def devices():
-    with Engine() as engine:
-        found = engine.call(DescribeBuild()).devices
-    if len(found) == 1:
-        pytest.skip("llama.cpp sees no graphics card here")
-    return found
-
-
-@pytest.fixture(scope="module")
-def settings(devices):
+def settings(card):
+    if is_software(card):
+        pytest.skip("a software device is too slow for the starter pair, and its speed means nothing")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(
             "OUTRIDER_HOME", str(platformdirs.user_cache_path("outrider", appauthor=False) / "test-models")
