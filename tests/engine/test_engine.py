@@ -188,14 +188,20 @@ def test_a_failed_or_cancelled_load_leaves_no_process(engine, tiny_settings, tmp
     assert engine.loaded is None
 
 
-def test_an_abort_in_llama_cpp_is_explained_and_a_reload_works(engine, tiny_settings):
+def test_an_abort_in_llama_cpp_is_explained(engine, tiny_settings):
     engine.call(Load(tiny_settings))
-    with pytest.raises(EngineCrashedError, match=r"(?s)SIGABRT.*GGML_ASSERT"):
+    with pytest.raises(EngineCrashedError, match=r"(?s)(SIGABRT|It aborted).*GGML_ASSERT"):
         engine.call(Call(engine_jobs.overfill_the_batch))
     assert engine.loaded is None
+
+
+def test_a_killed_engine_is_reported_even_before_it_has_started_and_a_reload_works(engine, tiny_settings):
+    cause = "status 15" if sys.platform == "win32" else "killed"
+    with pytest.raises(EngineCrashedError, match=cause):
+        engine.call(Load(tiny_settings), lambda _: psutil.Process(engine.pid).kill())
     engine.call(Load(tiny_settings))
     psutil.Process(engine.pid).kill()
-    with pytest.raises(EngineCrashedError, match="killed"):
+    with pytest.raises(EngineCrashedError, match=cause):
         engine.call(Generate(say("hi")))
 
 

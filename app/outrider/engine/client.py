@@ -122,7 +122,7 @@ class Engine:
         while True:
             try:
                 if unsent:
-                    process.connection.send(request)
+                    process.send(request)
                     unsent = False
                 if deadline.seconds is not None and not _speaks_within(process, deadline.seconds):
                     raise RemoteError(deadline.message)

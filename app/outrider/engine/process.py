@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import tempfile
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from outrider.engine import child
@@ -47,6 +48,16 @@ class EngineProcess:
         self._process.start()
         theirs.close()
         self.pid = self._process.pid
+        self._has_greeted = False
+
+    def send(self, request: object) -> None:
+        """Raises `EOFError` or `OSError` if the process has died."""
+        if not self._has_greeted:
+            # On Windows we hold its end of the pipe until it has started, so a death would not close that.
+            if self.connection not in wait([self.connection, self._process.sentinel]):
+                raise EOFError
+            self._has_greeted = self.connection.recv()
+        self.connection.send(request)
 
     def is_alive(self) -> bool:
         return self._process.is_alive()

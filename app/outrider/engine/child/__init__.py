@@ -26,6 +26,7 @@ def serve(connection: "Connection[Any, Any]", stop_flag: Any, log_path: Path) ->
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     session = None
     with contextlib.suppress(EOFError, ConnectionError):
+        connection.send(True)  # the greeting, for which the first request waits
         while True:
             request = connection.recv()
             result, error = None, None
