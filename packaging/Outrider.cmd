@@ -1,8 +1,9 @@
 @echo off
 rem Windows: double-click this to set Outrider up and start it.
 setlocal
-set "python=python"
-where /q py && set "python=py -3"
+set "python=py -3"
+%python% -c "pass" >nul 2>nul
+if %errorlevel% neq 0 set "python=python"
 rem Without Python, Windows has a "python" that only points to its store.
 %python% -c "pass" >nul 2>nul
 if %errorlevel% neq 0 (

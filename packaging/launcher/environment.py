@@ -78,6 +78,8 @@ class Environment:
     def install(self, *words: str | Path, failure: str) -> None:
         with self._changing():
             self.pip("install", *words, failure=failure)
+            for site in self.folder.glob("Lib/site-packages"):
+                make_paths_relative(site)
 
     def uninstall(self, *names: str) -> None:
         with self._changing():
@@ -100,3 +102,14 @@ class Environment:
             return not subprocess.run([self.python, "-c", check], capture_output=True).returncode
         except OSError:
             return False
+
+
+def make_paths_relative(site: Path) -> None:
+    """Takes the user's name out of an editable install's .pth file, which is written in UTF-8.
+
+    On Windows, a Python before 3.12.4 reads it in the ANSI code page, and finds no app or cannot start.
+    """
+    for file in site.glob("*outrider*.pth"):
+        folders = file.read_text(encoding="utf-8").splitlines()
+        relative = (os.path.relpath(site / each, site) for each in folders)
+        file.write_text("\n".join(relative), encoding="utf-8")

@@ -1,13 +1,12 @@
 """Takes the launcher's own options off the command line, sets up, and hands over."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Sequence
 
 from launcher import CHECKOUT
 from launcher.builds import BACKENDS
 from launcher.prepare import Setup, Wishes
+from launcher.python import hand_over
 from launcher.shell import SetupError, say
 
 
@@ -55,7 +54,4 @@ def main(words: Sequence[str], usage: str) -> int:
         return 1
     if wishes.tests:
         os.chdir(CHECKOUT)
-    command = [str(setup.environment.python), "-m", "pytest" if wishes.tests else "outrider", *rest]
-    if sys.platform == "win32":  # there, exec returns to the shell at once
-        return subprocess.call(command)
-    os.execv(command[0], command)
+    return hand_over([str(setup.environment.python), "-m", "pytest" if wishes.tests else "outrider", *rest])

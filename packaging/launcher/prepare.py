@@ -122,7 +122,8 @@ class Setup:
         if candidates[0].backend == "cpu" and not found.can_compile:
             say(
                 "There is no C++ compiler, so llama.cpp comes prebuilt: slower, and without remote devices. "
-                f"To change that: {system.how_to_install([system.COMPILER])} and start with --from-source"
+                "To change that, get one and start with --from-source. "
+                + system.how_to_install([system.COMPILER])
             )
         return candidates
 

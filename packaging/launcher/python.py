@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -26,10 +27,16 @@ def start_another(words: Sequence[str]) -> int | str:
     for command in _candidates():
         if subprocess.run([*command, "-c", _SUITS], capture_output=True).returncode == 0:
             print(f"outrider: Python {this} will not do. Using {' '.join(command)}.", file=sys.stderr)
-            if sys.platform == "win32":  # there, exec returns to the shell at once
-                return subprocess.call([*command, *words])
-            os.execv(command[0], [*command, *words])
+            return hand_over([*command, *words])
     return f"Outrider needs Python 3.{MINORS[0]} to 3.{MINORS[-1]}, and this is {this}. {_where_to_get_one()}"
+
+
+def hand_over(command: list[str]) -> int:
+    if sys.platform == "win32":  # there, exec returns to the shell at once
+        # Ctrl+C reaches both of us. Were we to stop, we would kill the app as it saves its work.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        return subprocess.call(command)
+    os.execv(command[0], command)
 
 
 def _candidates() -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """Talking to the user and running other programs. All output goes to stderr: stdout is the app's."""
 
+import os
 import re
 import subprocess
 import sys
@@ -29,7 +30,7 @@ def run(
 ) -> None:
     """Run quietly into `log`, showing only a compiler's progress, or a few lines about a failure."""
     excerpt: deque[str] = deque(maxlen=_EXCERPT_LINES)
-    shown = 0
+    shown = most_steps = 0
     with (
         log.open("a", encoding="utf-8", buffering=1) as record,
         subprocess.Popen(
@@ -37,7 +38,9 @@ def run(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=environment,
+            # In a Windows code page, pip prints a traceback for each line with a letter that it lacks.
+            env={**(environment or os.environ), "PYTHONIOENCODING": "utf-8"},
+            encoding="utf-8",
             errors="replace",
             close_fds=False,  # a pip that outlives us keeps holding the set-up lock
         ) as process,
@@ -49,8 +52,11 @@ def run(
             if line.strip() and not at_cause:
                 excerpt.append(f"    {line.strip()[:300]}")
             if step := _NINJA_OR_MAKE_STEP.match(line):
-                percent = int(step[3] or 100 * int(step[1]) // int(step[2]))
-                if percent >= shown + 10:
+                done, steps = (int(step[3]), 100) if step[3] else (int(step[1]), int(step[2]))
+                most_steps = max(most_steps, steps)
+                percent = 100 * done // steps
+                # A small build inside the build, as of Vulkan's shader tool, counts steps of its own.
+                if percent >= shown + 10 and steps > most_steps / 10:
                     shown = percent - percent % 10
                     say(f"  {shown}% compiled")
     if process.returncode:

@@ -6,6 +6,7 @@ the Vulkan one that it dies there.
 
 import os
 import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler
@@ -133,6 +134,7 @@ def test_a_build_that_dies_on_its_card_falls_back_to_the_cpu_and_says_so(checkou
     assert Setup(checkout).is_ready(Wishes())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="asks for Linux's packages")
 def test_without_root_a_missing_piece_gets_its_exact_command(monkeypatch, tmp_path):
     monkeypatch.setattr(system, "can_install", lambda: False)
     monkeypatch.setattr(system, "_QT_LIBRARIES", {"libno-such.so.1": ("libno-such1", "no-such")})

@@ -7,7 +7,8 @@ from launcher.shell import SetupError, run
 
 def test_a_failed_build_shows_its_progress_and_its_cause_and_logs_everything(tmp_path, capsys):
     lines = [
-        "[1/4] a.cpp",
+        "[10/40] a.cpp",
+        "[2/2] the end of an inner build",
         "[ 50%] b.cpp",
         "b.cpp:3: error: no such type",
         *(f"remark {n}" for n in range(20)),

@@ -1,10 +1,12 @@
 import shutil
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from launcher import CHECKOUT, floor, python
+from launcher.environment import make_paths_relative
 from launcher.main import split_arguments
 from launcher.prepare import Setup, Wishes
 from launcher.shell import SetupError
@@ -76,3 +78,22 @@ def test_another_python_is_found_past_a_broken_one_or_else_its_source_is_named(t
     with pytest.raises(SystemExit) as handed_over:
         python.start_another(["start.py", "doctor"])
     assert handed_over.value.code == [str(tmp_path / "python3.12"), "start.py", "doctor"]
+
+
+def test_an_editable_install_does_not_spell_out_the_users_name(tmp_path):
+    checkout = tmp_path / "Zoë 李"
+    (site := checkout / ".venv" / "Lib" / "site-packages").mkdir(parents=True)
+    (file := site / "_editable_impl_outrider.pth").write_bytes(str(checkout / "app").encode())
+    for _ in range(2):  # as after each install
+        make_paths_relative(site)
+        assert (site / file.read_text("ascii")).resolve() == (checkout / "app").resolve()
+
+
+def test_on_windows_ctrl_c_is_left_to_the_app(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(subprocess, "call", lambda _: signal.raise_signal(signal.SIGINT) or 7)
+    usual = signal.signal(signal.SIGINT, lambda *_: pytest.fail("the launcher was interrupted"))
+    try:
+        assert python.hand_over(["python"]) == 7
+    finally:
+        signal.signal(signal.SIGINT, usual)
