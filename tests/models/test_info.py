@@ -120,11 +120,14 @@ def test_renamed_joined_and_raw_pieces_are_explained(tmp_path):
         lambda path: type(path)(path.as_uri()),
         lambda path: path.as_uri().replace("file://", "file://localhost"),
         lambda path: f"~/{path.parent.name}/{path.name}",
-        lambda path: str(path).replace(" ", "\\ "),
+        pytest.param(
+            lambda path: str(path).replace(" ", "\\ "),
+            marks=pytest.mark.skipif(os.name == "nt", reason="there, a backslash escapes nothing"),
+        ),
     ],
 )
 def test_a_pasted_path_is_understood(tmp_path, monkeypatch, spell):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     path = write_sparse(tmp_path / "Željko 田中" / "100% model.GGUF", SMALL)
     model = inspect_model(spell(path))
     assert (model.path, model.label) == (path, "100% model Q4_K_M")

@@ -3,6 +3,8 @@
 import os
 import sys
 import threading
+import time
+from contextlib import suppress
 
 from outrider.errors import InputError
 from outrider.text_files import MAX_BYTES, decode_text
@@ -26,7 +28,8 @@ def input_if_any() -> str:
 
     def wait() -> None:
         try:
-            first.append(os.read(sys.stdin.fileno(), 1))
+            if _may_read(sys.stdin.fileno()):
+                first.append(os.read(sys.stdin.fileno(), 1))
         except (OSError, ValueError):  # closed, or open only for writing, as under nohup
             first.append(b"")
 
@@ -40,3 +43,18 @@ def input_if_any() -> str:
             file=sys.stderr,
         )
     return read_input(first[0]) if first and first[0] else ""
+
+
+def _may_read(descriptor: int) -> bool:
+    """On Windows, the engine's Python would hang at its start while a read of our pipe was pending."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        deadline = time.monotonic() + _WAIT_SECONDS
+        with suppress(OSError):  # a file, or a pipe that has ended
+            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0]:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.01)
+    return True

@@ -20,8 +20,8 @@ def clean_path(pasted: str | Path) -> Path:
     text = str(pasted).strip().strip("\ufeff\u202a")
     while len(text) > 1 and text[0] + text[-1] in _QUOTES:
         text = text[1:-1].strip()
-    if url := _FILE_URL.match(text):
-        text = unquote(text[url.end() :], errors="surrogateescape")
+    if url := _FILE_URL.match(text.replace(os.sep, "/")):  # a `Path` on Windows has turned its slashes
+        text = unquote(url.string[url.end() :], errors="surrogateescape")
         if os.name == "nt":
             text = text[1:] if re.match(r"/[A-Za-z]:", text) else f"/{text}"  # a drive, or a network share
     elif os.name != "nt":
