@@ -38,7 +38,7 @@ def test_a_library_that_will_not_import_is_a_message(capsys, monkeypatch, tmp_pa
     assert main(["doctor"]) == 0
     text = capsys.readouterr().out
     assert "could not be loaded" in text
-    assert "Mend it with: unset LLAMA_CPP_LIB_PATH" in text
+    assert f"Mend it with: {'set' if sys.platform == 'win32' else 'unset'} LLAMA_CPP_LIB_PATH" in text
 
 
 def test_a_card_that_the_build_cannot_see_names_the_launcher(monkeypatch):

@@ -36,7 +36,10 @@ def model(tmp_path):
     with ExitStack() as stack:
 
         def make(template=CHATML, context=1024, **options):
-            path = write_tiny(tmp_path / "model.gguf", template=template, **options)
+            # A new file each time, because Windows lets nobody change a mapped one.
+            path = write_tiny(
+                tmp_path / f"model-{len(list(tmp_path.iterdir()))}.gguf", template=template, **options
+            )
             return Model(Vocabulary(stack.enter_context(opened(path)).handle), context)
 
         yield make

@@ -38,7 +38,10 @@ def home(outrider_home):
 
 
 def test_the_chats_open_whole_and_again_after_that(home):
-    released = frozen("chats-as-read.json")
+    def in_this_systems_spelling(item):
+        return item | {"path": str(Path(item["path"]))} if "path" in item else item
+
+    released = json.loads((HERE / "chats-as-read.json").read_bytes(), object_hook=in_this_systems_spelling)
     for _ in range(2):
         with closing(Store(default_path(), pytest.fail)) as store:
             assert as_far_as(released, everything_in(store)) == released

@@ -1,13 +1,16 @@
 """GGUF files of any size that take no disk space: a real header, then a hole where the weights would be."""
 
+import ctypes
 import math
 import struct
+import sys
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 ALIGNMENT = 32
+_SET_SPARSE = 0x900C4  # FSCTL_SET_SPARSE
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,21 @@ def write_sparse(path, blueprint):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(header)
-        file.truncate(size)
+        extend(file, size)
     return path
+
+
+def extend(file, size):
+    """With a hole. On Windows, `truncate` would write every zero."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        handle, unused = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno())), ctypes.byref(ctypes.c_ulong())
+        if not ctypes.windll.kernel32.DeviceIoControl(handle, _SET_SPARSE, None, 0, None, 0, unused, None):
+            raise ctypes.WinError()
+    if size > file.tell():
+        file.seek(size - 1)
+        file.write(b"\0")
 
 
 def write_shards(folder, stem, blueprint, count, suffix=".gguf"):

@@ -1,0 +1,69 @@
+"""What comes from the registries: the system's tools, Windows' Python and the wheels for it."""
+
+import shutil
+import tomllib
+from pathlib import Path
+
+from launcher import CHECKOUT, system, wheels
+from launcher.environment import Environment
+from launcher.shell import SetupError, run, say
+from wine import CACHE, LOG, MINGW
+
+_PYTHON = "3.11"  # later ones make calls that Wine 8 lacks
+_TOOLS = {
+    "wine": system.Piece("wine", "wine", "wine"),
+    "cmake": system.Piece("cmake", "cmake", "cmake"),
+    "ninja": system.Piece("ninja-build", "ninja-build", "ninja"),
+    MINGW.format("g++"): system.Piece("g++-mingw-w64-x86-64-posix", "mingw64-gcc-c++", "mingw-w64-gcc"),
+}
+# pip on Linux does not see what is asked for on Windows alone, by an editable install or by llama-cpp-python.
+_UNSEEN = ("colorama", "editables", "pip", "diskcache")
+
+
+def supply_tools() -> None:
+    missing = [piece for tool, piece in _TOOLS.items() if not shutil.which(tool)]
+    system.supply(missing + system.missing_for_window(), "This check", LOG)
+
+
+def python() -> Path:
+    """The folder of python.exe."""
+    return from_conda("python", _PYTHON)
+
+
+def from_conda(name: str, version: str) -> Path:
+    folder = CACHE / f"{name}-{version}"
+    if not (done := folder / "complete").exists():
+        if not shutil.which("micromamba"):
+            raise SetupError(f"Windows' {name} comes from conda-forge, which needs micromamba on the PATH.")
+        say(f"Downloading {name} {version} for Windows.")
+        shutil.rmtree(folder, ignore_errors=True)
+        options = ("--yes", "--platform=win-64", "--override-channels", "--channel=conda-forge")
+        command = ["micromamba", "create", *options, f"--prefix={folder}", f"{name}={version}"]
+        run(command, "micromamba could not get it.", LOG)
+        done.touch()
+    return folder
+
+
+def packages() -> Path:
+    """A folder with every wheel that the launcher will ask for, but llama.cpp's."""
+    settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))
+    project, backend = settings["project"], settings["build-system"]["requires"]
+    named = (*project["dependencies"], *project["optional-dependencies"]["dev"], *backend, *_UNSEEN)
+    wanted = [_PYTHON, *(each for each in named if not each.startswith(wheels.PACKAGE))]
+    folder = CACHE / "wheels"
+    if not (done := folder / "complete").exists() or done.read_text().splitlines() != wanted:
+        say("Downloading the wheels for Windows (about 250 MB).")
+        download(folder, "--platform=win_amd64", "--only-binary=:all:", "--python-version", *wanted)
+        done.write_text("\n".join(wanted))
+    return folder
+
+
+def download(folder: Path, *words: str) -> None:
+    tools().pip("download", "--dest", folder, *words, failure="pip could not download them.")
+
+
+def tools() -> Environment:
+    environment = Environment(CACHE / "pip")  # Debian's own Python has no pip
+    with environment.locked():
+        environment.ensure()
+    return environment
