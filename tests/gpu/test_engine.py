@@ -2,11 +2,13 @@
 
 import pytest
 
-from outrider.engine.requests import Load
+from outrider.engine.child.resident import COMPILING
+from outrider.engine.requests import DescribeBuild, Load
 from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
 from outrider.records import Round
 from outrider.runtime.kernels.choice import foresee
+from outrider.service.check import check_devices
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.units import MIB
 from tests.support.gpu import TEXT, request
@@ -103,3 +105,12 @@ def test_the_estimate_is_what_llama_cpp_logs(engine, devices, card, tmp_path, ar
         assert estimate.weights / MIB == pytest.approx(each.weights_mib, rel=0.01, abs=0.01)
         # The estimate has room to widen a quantised cache, which CUDA needs and Vulkan does not.
         assert 0.75 < estimate.compute / MIB / each.compute_mib < (1.75 if options else 1.25)
+
+
+def test_the_check_names_the_back_end_shows_its_wait_and_passes(engine, card):
+    build, labels = engine.call(DescribeBuild()), set()
+    assert not build.features.startswith("CPU")
+    trials = check_devices(engine, build, lambda label, _: labels.add(label))
+    (trial, *_) = (each for each in trials if each.device == card.name)
+    assert [step.outcome for step in trial.steps] == ["passed"] * 5, trial
+    assert COMPILING.format("draft model") in labels

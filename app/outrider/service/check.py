@@ -14,7 +14,7 @@ from outrider.fit.fallback import plan_to_load
 from outrider.fit.prepare import ask
 from outrider.hardware.build import Build
 from outrider.hardware.device import Device
-from outrider.models.progress import Report
+from outrider.models.progress import Report, silent
 from outrider.models.tiny import write_llama
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Answer, Loaded
@@ -73,14 +73,20 @@ def check_devices(engine: Engine, build: Build, report: Report, remotes: Sequenc
             settings = LoadSettings(main, draft, _CONTEXT, remotes=lenders, kernels=kernels)
             report(f"Checking {device.name}", index / len(places))
             try:
-                reference = _try(engine, settings, (device, host), reference, trial.steps)
+                slow = silent if device is host else report  # a card may compile for a minute
+                reference = _try(engine, settings, (device, host), reference, trial.steps, slow)
             finally:
                 engine.unload()  # Windows cannot delete a file that is mapped
     return trials
 
 
 def _try(
-    engine: Engine, settings: LoadSettings, devices: Sequence[Device], reference: list[int], steps: list[Step]
+    engine: Engine,
+    settings: LoadSettings,
+    devices: Sequence[Device],
+    reference: list[int],
+    steps: list[Step],
+    report: Report,
 ) -> list[int]:
     """Adds to `steps`, and returns the tokens for later devices to match."""
 
@@ -90,7 +96,7 @@ def _try(
     try:
         if settings.draft and not settings.draft.path.exists():
             write_draft(engine, settings.draft.path)
-        loaded = engine.call(Load(settings))
+        loaded = engine.call(Load(settings), lambda event: report(event.label, event.fraction))
         steps.append(_placed(loaded, devices[0]))
         plain, fixed, auto = answer("off"), answer(3), answer("auto")
     except OutriderError as error:

@@ -20,8 +20,11 @@ from outrider.runtime.quantize import quantize
 
 @handle.register
 def _describe_build(request: DescribeBuild, session: Session) -> Build:
-    found = tuple(backend.device for backend in session.find_backends(request.remotes))
+    backends = session.find_backends(request.remotes)
+    found = tuple(backend.device for backend in backends)
     features = llama.llama_print_system_info().decode(errors="replace").strip()
+    if any(backend.name.startswith("Vulkan") for backend in backends):
+        features = f"Vulkan | {features}"  # it has no features to list, so llama.cpp leaves it out
     chosen = _kernels(session.loaded)
     return Build(llama.__version__, features, devices.has_rpc(), found, chosen.kernels, chosen.note)
 
