@@ -24,7 +24,7 @@ WIDE = {"temperature": 1.5, "top_p": 1, "extra_body": {"top_k": 0, "min_p": 0}}
 
 @pytest.fixture(scope="module")
 def api(start, tiny_main, tiny_draft):
-    return start().load(tiny_main, tiny_draft)
+    return start().load(tiny_main, tiny_draft).with_fixed_costs()
 
 
 def guesses(completion):
@@ -76,7 +76,7 @@ def test_a_prediction_is_copied_from(tmp_path):
     text = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # none of it can be copied from the prompt
     edited = {"type": "content", "content": [{"type": "text", "text": text.replace("K", "k")}]}
     with running() as api:
-        api.load(write_scripted(tmp_path / "counting.gguf", list(text.encode())))
+        api.load(write_scripted(tmp_path / "counting.gguf", list(text.encode()))).with_fixed_costs()
         plain, helped = api.chat(), api.chat(prediction=edited)
     assert plain.choices[0].message.content == helped.choices[0].message.content == text
     assert guesses(helped)[0] > 10 and guesses(plain)[0] == 0

@@ -54,6 +54,13 @@ def test_logged_caches_are_reproduced(model, logged):
     assert caches(*model) == pytest.approx(logged, abs=0.01)
 
 
+@pytest.mark.parametrize("feed_forward_heads", [0, 2])
+def test_only_the_attention_blocks_of_nemotron_h_have_a_cache(feed_forward_heads):
+    keys = {"feed_forward_length": [0, 0, 512, 512]}
+    heads = [0, 2, feed_forward_heads, feed_forward_heads]
+    assert caches("nemotron_h", 4, heads, 128, 8192, keys=keys) == mib(8192 * 2 * 128 * 2 * 2)
+
+
 def test_sliding_layers_may_have_their_own_width_and_late_layers_no_cache():
     sliding, full = 1024 * 2 * 64 * 2 * 2, 8192 * 2 * 128 * 2 * 2
     assert caches("gemma4", 6, 2, 128, 8192, keys=GEMMA4) == mib(3 * sliding + full)

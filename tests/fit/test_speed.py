@@ -91,6 +91,15 @@ def test_measurements_replace_estimates_for_the_same_placement_and_are_remembere
     assert not speeds(question("Qwen3-32B", gpu_layers=40), Measured.read()).main.measured
 
 
+@pytest.mark.parametrize("answer", [steady_answer(0.2), steady_answer(0.1, guesses=3)], ids=["main", "draft"])
+def test_one_measured_model_does_not_move_the_estimated_gain(answer):
+    asked, measured = question("Qwen3-32B", "Qwen3-0.6B", 8192), Measured()
+    measured.learn(make_plan(asked).settings, answer)
+    seen = speeds(asked, measured)
+    assert seen.main.measured != seen.draft.measured
+    assert seen.gains["code"].high == pytest.approx(speeds(asked).gains["code"].high)
+
+
 def test_only_a_full_card_far_below_its_estimate_looks_spilled():
     def spilled(context, tokens_per_second):
         asked = question("Qwen3-32B", context=context)

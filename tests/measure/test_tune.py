@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -76,8 +77,27 @@ def test_tuning_covers_every_setting_and_puts_the_draft_back(engine, tiny_settin
     assert measured > {(None, "off"), (None, "copy"), (close, "auto"), (far, "auto")}
     for draft in (close, far):
         assert {each.speculation for each in result.trials if each.draft == draft} == {"auto", *LENGTHS}
-    assert len(result.pick.measured) > 1
+    assert len(result.pick.measured) == 3
     assert not result.partial
+
+
+def test_a_setting_that_leads_only_at_the_end_still_gets_its_range(engine, tiny_settings):
+    runs = Counter()
+
+    class Tiring(Runner):
+        """Every setting with guesses is slower at each run, so the lead keeps changing hands."""
+
+        def answer(self, asked, speculation, *rest):
+            answer = super().answer(asked, speculation, *rest)
+            runs[speculation] += asked.name != "warm-up"
+            pace, tokens = 1 if speculation == "off" else runs[speculation] / 10, 0
+            rounds = [
+                replace(each, elapsed=pace * (tokens := tokens + len(each.tokens))) for each in answer.rounds
+            ]
+            return replace(answer, rounds=tuple(rounds))
+
+    result = run_tune(Tiring(engine), task(tokens=12), [tiny_settings.draft])
+    assert len(result.pick.measured) == 3 and result.measured_gain(result.pick).low
 
 
 def test_a_cancelled_tuning_is_partial_and_puts_the_draft_back(engine, stranger):

@@ -34,6 +34,16 @@ def test_reading_the_prompt_and_the_answers_length_leave_the_gain_alone():
     assert race([good(read=30, rounds=3)], [answer(200, read=0.1)]).gain().value == pytest.approx(2.5)
 
 
+def test_with_no_guess_kept_a_gain_is_the_clocks_doing():
+    verdict = judge_race(race([answer(guesses=1, check=0.05, origin=Origin.COPY)], speculation="auto"))
+    assert verdict.word == "no clear difference"
+
+
+def test_kinds_of_work_credit_the_copies_where_the_draft_made_no_guess():
+    copied = race([good(origin=Origin.COPY)], speculation="auto")
+    assert report(Survey(copied.setup, True, (copied,))).headline.endswith("2.50×, by copies")
+
+
 def test_a_spread_that_covers_one_is_no_clear_difference():
     verdict = judge_race(race([good(0.1), good(0.6), good(0.12)]))
     assert (verdict.word, verdict.cause) == ("no clear difference", None)

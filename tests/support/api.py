@@ -10,10 +10,12 @@ import openai
 
 from outrider.api.server import Server
 from outrider.api.settings import ServeSettings
+from outrider.engine.requests import Call
 from outrider.service.preferences import Preferences
 from outrider.service.serving import Serving
 from outrider.service.workspace import Workspace
 from outrider.settings import LoadSettings, ModelSettings
+from tests.support.engine_jobs import fix_the_costs
 
 HI = [{"role": "user", "content": "Hi"}]
 
@@ -65,6 +67,12 @@ class Running:
             job = self.do(self.workspace.load)
             until(lambda: not job.active, 200)
             assert job.error is None
+        return self
+
+    def with_fixed_costs(self):
+        job = self.do(lambda: self.workspace.submit(Call(fix_the_costs)))
+        until(lambda: not job.active)
+        assert job.error is None
         return self
 
     def speculate(self, speculation):

@@ -24,5 +24,17 @@ def shorten_deadlines(session):
     module.CONNECT_SECONDS = module._LEAST_SILENCE_SECONDS = 1.5
 
 
+def fix_the_costs(session):
+    """Auto then plans the same on any machine: a wide check costs little, and the draft a hundredth."""
+    models = session.models
+    for timed, step in ((models.main, 1.0), (models.draft, 0.01)):
+        if timed:
+            timed.costs.__init__()
+            for _ in range(3):
+                for width in (1, 4, 16, 32):
+                    timed.costs.observe(width, 0, step * (1 + width / 100))
+            timed.costs.observe = timed.costs.stalled = lambda *_, **__: False
+
+
 def make_the_draft_look_cheap(session):
     session.models.draft.costs.observe(1, 0, 1e-6)

@@ -95,6 +95,9 @@ def estimate_speeds(question: Question, plan: Plan, measured: Measured | None = 
     gains = {}
     if main and draft:
         cost = main.tokens_per_second / draft.tokens_per_second
+        if main.measured != draft.measured and main_step and draft_step:
+            # Two estimates err alike. Beside a measurement, one's error would pass for the draft's merit.
+            cost = sum(draft_step.values()) / sum(main_step.values())
         checks = _check_costs(question.main.shape, plan, main_step)
         costs = [
             check + cost * (min(guesses, 1) * check if head and head.is_block else guesses)

@@ -133,6 +133,7 @@ def _survey_report(survey: Survey) -> Report:
     subject = f"{len(survey.races)} {'kind' if survey.built_in else 'prompt'}{'s' * (len(survey.races) != 1)}"
     subject += " of work" * survey.built_in
     headline = f"Faster on {len(faster)} of {subject}, up to {max(faster):.2f}×" if faster else ""
+    headline += ", by copies" * (bool(faster) and all(map(draft_sat_out, survey.races)))
     alarms = [
         f"{survey_label(survey, race)}: {same.detail}"
         for race in survey.races

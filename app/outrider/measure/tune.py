@@ -21,6 +21,7 @@ DEFAULT_WORKLOAD = "code"
 
 _LEAST_TOKENS = 8
 _LEADING_DRAFTS, _LEADING_LENGTHS, _FINALISTS = 3, 3, 3
+_RUNS_FOR_A_RANGE = 3  # that of two is too wide to be of use
 _CONTENDS = 0.85  # of the best speed so far
 
 
@@ -103,8 +104,12 @@ class _Tuner:
         self._confirm(
             [each for each in reversed(self.tuning.trials) if each in (*finalists, plain)], 0.6, 0.85
         )
-        # Two runs give no useful range.
-        self._confirm(list(dict.fromkeys([self.tuning.trials[0], self.tuning.pick or plain])), 0.85, 1)
+        # A run may cost the leader its place, and whichever ends up there needs a range.
+        start = 0.85
+        for _ in range(_RUNS_FOR_A_RANGE * len(measured)):
+            pair = dict.fromkeys([self.tuning.trials[0], self.tuning.pick or self.tuning.trials[0]])
+            if due := [each for each in pair if len(each.measured) < _RUNS_FOR_A_RANGE]:
+                self._confirm(due, start, start := (start + 1) / 2)
         scale = self.tuning.trials[0].speed / plain.speed
         trials = (
             replace(each, predicted=each.predicted and each.predicted * scale) for each in self.tuning.trials

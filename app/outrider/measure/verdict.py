@@ -73,8 +73,8 @@ def judge_race(race: Race) -> Verdict:
         f"95% range {spread_text(gain)} over {count} runs each" if count > 1 else "one run each: no spread"
     )
     totals = totals_of(race.answers("on").values())
-    if not totals.guessed:
-        word = "no clear difference"  # both lanes did the same work, whatever the clock says
+    if not totals.guessed or (word == "faster" and not totals.kept):
+        word = "no clear difference"  # no pass was saved, whatever the clock says
     sources = f"{_sources(totals)} {_why_the_draft_rested(race)}".strip() if totals.guessed else ""
     if word == "faster":
         headline = f"{gain.value:.2f}× faster" + ", by copies" * draft_sat_out(race)
@@ -91,7 +91,7 @@ def judge_race(race: Race) -> Verdict:
     if word == "slower":
         return Verdict(word, f"Slower: {gain.value:.2f}× the speed", spread, reason, cause, advice)
     spread = f"{gain.value:.2f}×, {spread}"
-    if gain.value > _LONE_PAIR_MARGIN and totals.guessed:
+    if gain.value > _LONE_PAIR_MARGIN and totals.kept:
         reason = f"The runs vary too much to be sure of a gain. {sources}"
         return Verdict(
             word, "No clear difference", spread, reason, None, "Try more runs, on an idle machine."

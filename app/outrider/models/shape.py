@@ -171,11 +171,14 @@ def _recurrent_blocks(keys: _Keys) -> list[bool]:
     usual_interval = 4 if architecture in architectures.HYBRID_BY_INTERVAL else 0
     if interval := keys.number("full_attention_interval", usual_interval):
         return [(index + 1) % interval != 0 for index in range(keys.blocks)]
-    headless = [heads == 0 for heads in keys.per_block("attention.head_count_kv", 1)]
-    if architecture.startswith("nemotron_h"):  # it also has blocks that are only a feed-forward network
-        widths = keys.per_block("feed_forward_length")
-        return [is_so and not width for is_so, width in zip(headless, widths, strict=True)]
-    return headless
+    heads, only_feeds = keys.per_block("attention.head_count_kv", 1), _feed_forward_blocks(keys)
+    return [not count and not feeds for count, feeds in zip(heads, only_feeds, strict=True)]
+
+
+def _feed_forward_blocks(keys: _Keys) -> list[bool]:
+    """Those that are only a feed-forward network, and keep nothing whatever their count of heads."""
+    is_split = keys.architecture.startswith("nemotron_h")
+    return [is_split and width > 0 for width in keys.per_block("feed_forward_length")]
 
 
 def _cache_values(
@@ -190,9 +193,10 @@ def _cache_values(
     # Later blocks may reuse the cache of earlier ones.
     owners = 20 if keys.architecture == "gemma3n" else keys.blocks - keys.number("attention.shared_kv_layers")
     always_attends = keys.architecture in architectures.HYBRID_IN_EVERY_LAYER
+    only_feeds = _feed_forward_blocks(keys)
     return [
         heads[index] * (sliding_size if windows[index] else key_size + value_size)
-        if index < owners and (always_attends or not recurrent[index])
+        if index < owners and not only_feeds[index] and (always_attends or not recurrent[index])
         else 0
         for index in range(keys.blocks)
     ]

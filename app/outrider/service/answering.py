@@ -47,7 +47,7 @@ class Answering:
         self._workspace = workspace
         self._chats = chats
         self._attempt: _Attempt | None = None
-        self.reading_ahead = ReadingAhead(workspace, self.prompt)
+        self.reading_ahead = ReadingAhead(workspace, chats, self.prompt)
         workspace.choice_changed.connect(self.template_changed.emit)
 
     @property

@@ -101,7 +101,9 @@ class DiagnosticsDialog(QDialog):
         self._status.setText("Waiting for the engine…" if self._workspace.busy else "Checking…")
         self.prove_button.setEnabled(False)
         self._job = job = self._workspace.run(
-            work, on_done=on_done, on_event=lambda event: self._status.setText(f"{event.label}…")
+            work,
+            on_done=on_done,
+            on_event=lambda event: self._status.setText(f"{event.fraction:.0%}  {event.label}…"),
         )
         job.ended.connect(lambda: self._rest(job))
 

@@ -334,13 +334,13 @@ class Legend(QWidget):
     def __init__(self, entries: Mapping[str, str]) -> None:
         super().__init__()
         self.labels = {series: Label(text, "small") for series, text in entries.items()}
-        box = row(spacing=theme.XS)
-        for series in entries:
+        self._entries = {}
+        for series, label in self.labels.items():
             swatch = QFrame()
             swatch.setFixedSize(theme.S, theme.S)
             swatch.setProperty("series", series)
-            box.addWidget(swatch)
-            box.addWidget(self.labels[series])
-            box.addSpacing(theme.XS)
-        box.addStretch(1)
-        self.setLayout(box)
+            self._entries[series] = holding(row(swatch, label, spacing=theme.XS))
+        self.setLayout(row(*self._entries.values(), STRETCH))
+
+    def show_series(self, series: str, is_drawn: bool) -> None:
+        self._entries[series].setVisible(is_drawn)

@@ -12,11 +12,13 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from outrider.chat import database
 from outrider.chat.attachments import read_attachment
 from outrider.engine.client import Engine
+from outrider.engine.requests import Call
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.chat import composer
 from outrider.ui.navigation import PAGES
 from tests.support.chats import make_chat, save_chats, stored_chats
 from tests.support.documents import pdf
+from tests.support.engine_jobs import fix_the_costs
 from tests.support.tiny import write_scripted
 from tests.support.window import pause, wait_until
 
@@ -154,10 +156,18 @@ def test_the_draft_reads_while_the_user_types_and_old_answers_are_copied_from(
     user = open_user(tiny_settings)
     user.page.side.settings.limit.setValue(4)
     wait_until(lambda: user.workspace.ready and not user.workspace.busy)
-    user.box.setPlainText("ba be")
-    ahead = user.window.answering.reading_ahead
-    wait_until(lambda: ahead.job.result is not None)
-    assert (requests[-1].prompt.messages[-1].content, ahead.job.error) == ("ba be", None)
+    user.workspace.submit(Call(fix_the_costs)).wait()
+    ahead, free = user.window.answering.reading_ahead, threading.Event()
+    user.workspace.run(lambda *_: free.wait(60))
+    QTest.keyClicks(user.box, "ba be " * 20)
+    pause(800)  # the typing rests while the engine is busy
+    free.set()
+    wait_until(lambda: ahead.job.result is not None, 20)
+    assert requests[-1].prompt.messages[-1].content == "ba be " * 20
+    earlier = ahead.job
+    QTest.keyClicks(user.box, "bi bo bu")
+    wait_until(lambda: ahead.job is not earlier and not ahead.job.active)
+    assert earlier.result > 40 > ahead.job.result >= 3, "tokens that the draft read: only what is new"
     first = user.ask("ba be bi")
     first.regenerate_button.click()
     user.finish()

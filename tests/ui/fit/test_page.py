@@ -28,6 +28,8 @@ def test_with_an_empty_library_it_answers_as_the_command_does(qtbot, open_window
         printed = capsys.readouterr().out
         assert printed.startswith(f"{page.headline.text()}. {page.reason.text()}")
         assert all(row.text.text() in printed for row in page.ways.rows[: len(page.ways.ways)])
+        named = {series for series, label in page.ways_chart.legend.labels.items() if label.isVisible()}
+        assert named == {"draft" if way.question.draft else "copy" for way in page.ways.ways}
         assert page.speeds.isVisible() == bool(page.pace.text()) == page.headline.text().startswith("Fits")
     assert window.workspace.settings is None
 

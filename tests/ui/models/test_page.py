@@ -156,6 +156,7 @@ def test_a_suggested_pair_is_downloaded_and_loaded(qtbot, page, workspace, hub, 
     page.show_tab("suggested")
     table = page.suggested.table
     qtbot.waitUntil(lambda: len(table.rows()) == 9)
+    qtbot.waitUntil(lambda: Advisor.of(workspace).devices.machine.devices[-1].bandwidth_gb_s is not None)
     pair = next(row.subject for row in table.rows() if row.cells[0].text == "Qwen3 8B")
     for model, source in zip(pair.models, (tiny_main, tiny_draft), strict=True):
         files = {f"{source.stem}-Q4_K_M.gguf": source.read_bytes(), "other-Q2_K.gguf": b"not this"}

@@ -228,7 +228,7 @@ class ChatPage(QSplitter):
 
     def _keep_unsent(self) -> None:
         self._chats.set_unsent(self.composer.box.text(), self.composer.attachments)
-        self._answering.reading_ahead.note_typing(self._chats.current)
+        self._answering.reading_ahead.note_typing()
 
     def _count_unsent(self) -> None:
         """A file can fill the context by itself, so say so before anything is sent."""

@@ -19,7 +19,7 @@ from outrider.ui.compare.charts import GainChart, titled
 from outrider.ui.compare.prompt_box import PromptEdit
 from outrider.ui.compare.tab import RaceOptions, Work
 from outrider.ui.compare.table_tab import TableTab
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Segmented, column, row
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, Segmented, column, row
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 96
@@ -54,7 +54,8 @@ class KindsTab(TableTab):
             "text": "95% range",
         }
         hint = Label("Double-click a row to see its race.", "small")
-        chart = titled(self.chart, legend)
+        self._legend = Legend(legend)
+        chart = titled(self.chart, self._legend)
         sheet = column(self.headline, self.notes, chart, self.table, hint, grow=chart)
         self.table.setFixedHeight(6 * self.table.verticalHeader().defaultSectionSize() + theme.XL + theme.M)
         empty = EmptyState(
@@ -92,7 +93,11 @@ class KindsTab(TableTab):
         self.attempt(read)
 
     def draw(self, result: Result | None) -> None:
-        self.chart.present(result if isinstance(result, Survey) else None)
+        survey = result if isinstance(result, Survey) else None
+        self.chart.present(survey)
+        self._legend.show_series(
+            "copy", survey is not None and any("copy" in each.lanes for each in survey.races)
+        )
 
     def _show_source(self) -> None:
         self.own.setVisible(self.source.value() == "own")

@@ -20,7 +20,7 @@ from outrider.ui.compare.headline import Headline
 from outrider.ui.compare.lane_pane import LANE_SERIES, LanePane
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import RaceOptions, Tab, Work
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, holding, row, set_role
+from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, row, set_role
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 256
@@ -42,7 +42,7 @@ class RaceTab(Tab):
         )
         self.replay_button.setEnabled(False)
         self.worth = Label(wrap=True)
-        self._copy_legend = Legend({"copy": "copies"})
+        self._legend = Legend({"main": "off", "draft": "on", "copy": "copies"})
         self._rules = Rules()
         self._live: dict[Lane, list[Round]] = {}
         self._replay, self._replay_clock = QTimer(self, interval=_REPLAY_FRAME_MS), QElapsedTimer()
@@ -190,7 +190,7 @@ class RaceTab(Tab):
         for lane, pane in self.panes.items():
             pane.set_name(lane_name(lane, speculation))
             pane.setVisible(lane in lanes)
-        self._copy_legend.setVisible("copy" in lanes)
+        self._legend.show_series("copy", "copy" in lanes)
 
     def _race_example(self) -> None:
         self.prompt.use_example("edit")
@@ -202,9 +202,8 @@ class RaceTab(Tab):
         settings = column(row(options.numbers(), options.copy_lane), STRETCH, actions, spacing=0)
         controls = row(prompt, settings, spacing=theme.M, grow=prompt)
         panes = row(*self.panes.values(), spacing=theme.M, grow=dict.fromkeys(self.panes.values(), 1))
-        lanes = holding(row(Legend({"main": "off", "draft": "on"}), self._copy_legend, spacing=theme.XS))
         boxes = (
-            titled(self.progress_chart, lanes),
+            titled(self.progress_chart, self._legend),
             titled(
                 self.position_chart,
                 {"draft": "drafted", "copy": "copied", "rejected": "rejected"},

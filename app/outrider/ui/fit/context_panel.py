@@ -37,13 +37,10 @@ class ContextPanel(QWidget):
         self._limit_text = ElidedLabel(role="small")
         self.chart.addItem(self.limit)
         self.chart.addItem(self.marker)
-        self._legends = Legend({"main": "main alone"}), Legend({"draft": "with the draft"})
+        self._legend = Legend({"main": "main alone", "draft": "with the draft"})
         top = row(Label("Context", "heading"), self.value, STRETCH, self.automatic)
-        self.setLayout(
-            column(
-                top, self.slider, self.chart, row(*self._legends, STRETCH, self._limit_text), spacing=theme.XS
-            )
-        )
+        key = row(self._legend, STRETCH, self._limit_text)
+        self.setLayout(column(top, self.slider, self.chart, key, spacing=theme.XS))
 
         self._settle = QTimer(self, interval=_SETTLE_MILLISECONDS, singleShot=True)
         self._settle.timeout.connect(self._commit)
@@ -72,7 +69,7 @@ class ContextPanel(QWidget):
         thousands = [context / 1000 for context in contexts]
         self.alone.setData(thousands, [size / GIB for size in alone])
         self.both.setData(thousands[: len(both)], [size / GIB for size in both])
-        self._legends[1].setVisible(bool(both))
+        self._legend.show_series("draft", bool(both))
         self.limit.setValue(limit / GIB)
         self._limit_text.setText(f"Dashed: {size_text(limit)} available")
         highest = 2 * max(limit, alone[0])  # a model far too large still shows its curves

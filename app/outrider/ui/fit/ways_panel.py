@@ -58,16 +58,10 @@ class WaysChart(QWidget):
         self._numbers = [pg.TextItem(str(index + 1), anchor=(0.5, 0.5)) for index in range(_LISTED)]
         for item in (self.limit, self.points, *self._numbers):
             self.chart.addItem(item)
-        legend = Legend({"draft": "with a draft", "copy": "copies alone"})
+        self.legend = Legend({"draft": "with a draft", "copy": "copies alone"})
         self._key = Label("Past the line: partly on the CPU", "small")
-        self.setLayout(
-            column(
-                Label("Speed against memory", "heading"),
-                self.chart,
-                row(legend, STRETCH, self._key),
-                spacing=theme.XS,
-            )
-        )
+        key = row(self.legend, STRETCH, self._key)
+        self.setLayout(column(Label("Speed against memory", "heading"), self.chart, key, spacing=theme.XS))
         theme.follow(self._draw)
 
     def show_ways(self, ways: Sequence[Way]) -> None:
@@ -82,7 +76,10 @@ class WaysChart(QWidget):
             return
         needs, limits = zip(*(whole_need_and_limit(way.plan) for way in ways), strict=True)
         across, up = [need / GIB for need in needs], [way.speeds.expected or 0 for way in ways]
-        brushes = [pg.mkBrush(colors.draft if way.question.draft else colors.copy) for way in ways]
+        kinds = ["draft" if way.question.draft else "copy" for way in ways]
+        for series in self.legend.labels:
+            self.legend.show_series(series, series in kinds)
+        brushes = [pg.mkBrush(getattr(colors, series)) for series in kinds]
         self.points.setData(across, up, brush=brushes, pen=pen(colors.surface, 1))
         for index, number in enumerate(self._numbers):
             number.setVisible(index < len(ways))
@@ -93,5 +90,5 @@ class WaysChart(QWidget):
         self._key.setVisible(max(needs) > limit)
         self.limit.setValue(limit / GIB)
         self.limit.label.setFormat(f"{size_text(limit)} available")
-        self.chart.setXRange(0.8 * min(*across, limit / GIB), 1.05 * max(*across, limit / GIB), padding=0)
+        self.chart.setXRange(0.8 * min(*across, limit / GIB), max(*across, limit / GIB), padding=0.05)
         self.chart.setYRange(0, 1.35 * max(up), padding=0)

@@ -32,6 +32,7 @@ class SuggestedTab(QWidget):
         watch.changed.connect(self._refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._watch.want_speed()
         self._refresh()
 
     def _refresh(self) -> None:
