@@ -40,10 +40,10 @@ def test_the_processor_and_a_remote_device_pass_and_the_launcher_takes_their_wor
 def test_a_death_at_the_first_token_is_a_finding_and_the_launcher_refuses_the_build(engine, monkeypatch):
     build, call = engine.call(DescribeBuild()), engine.call
 
-    def dying(request):
+    def dying(request, *listener):
         if isinstance(request, Generate):
             engine.kill()
-        return call(request)
+        return call(request, *listener)
 
     monkeypatch.setattr(engine, "call", dying)
     (trial,) = check.check_devices(
