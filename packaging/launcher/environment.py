@@ -77,7 +77,8 @@ class Environment:
 
     def install(self, *words: str | Path, failure: str) -> None:
         with self._changing():
-            self.pip("install", *words, failure=failure)
+            # Our wheel's hook does nothing for an editable install, yet would have pip fetch a compiler.
+            self.pip("install", *words, failure=failure, variables={"HATCH_BUILD_NO_HOOKS": "1"})
             for site in self.folder.glob("Lib/site-packages"):
                 make_paths_relative(site)
 

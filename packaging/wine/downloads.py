@@ -17,7 +17,7 @@ _TOOLS = {
     MINGW.format("g++"): system.Piece("g++-mingw-w64-x86-64-posix", "mingw64-gcc-c++", "mingw-w64-gcc"),
 }
 # pip on Linux does not see what is asked for on Windows alone, by an editable install or by llama-cpp-python.
-_UNSEEN = ("colorama", "editables", "pip", "diskcache")
+_UNSEEN = ("colorama", "editables", "diskcache")
 
 
 def supply_tools() -> None:
