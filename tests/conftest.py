@@ -1,12 +1,20 @@
+import compileall
 import os
+import sys
 
 import pytest
 
+import outrider
 from outrider.models.dry_run import DryRunResult, recall
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 pytest_plugins = ["tests.support.fixtures", "tests.support.leaks", "tests.support.real_models"]
+
+
+def pytest_sessionstart():
+    if sys.dont_write_bytecode:  # as in many containers: each engine would compile the source anew
+        compileall.compile_dir(outrider.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True)

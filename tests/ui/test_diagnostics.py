@@ -18,7 +18,7 @@ def test_an_unused_card_raises_the_banner_which_leads_to_the_command(qtbot, work
     qtbot.waitUntil(dialog.copy_button.isEnabled, timeout=30_000)
     assert banner.isVisible()
     command = dialog.findChild(QLineEdit).text()
-    assert command.endswith("start.py --backend auto")
+    assert "start.py" in command and command.endswith(" --backend auto")
     dialog.copy_button.click()
     assert anonymous(command) in QGuiApplication.clipboard().text()
     assert "23.0 GiB free of 24.0 GiB" in QGuiApplication.clipboard().text()

@@ -16,18 +16,18 @@ from outrider.ui.chat.answer_view import AnswerView
 from outrider.ui.chat.turn_view import QuestionView
 from tests.support.window import pause, wait_until
 
-STEPS = 500
-# Each unload or kill costs a fresh process, so they are the rarest.
-WEIGHTS = {
+# Of 100 steps. Each unload or kill costs a fresh process, so they are the rarest.
+SHARES = {
     "send": 26,
-    "stop": 14,
-    "edit": 9,
-    "regenerate": 9,
-    "resume": 4,
-    "switch_chat": 14,
+    "stop": 16,
+    "edit": 10,
+    "regenerate": 10,
+    "resume": 5,
+    "switch_chat": 16,
     "switch_draft": 6,
     "tint": 4,
-    "unload": 2,
+    "side_panel": 4,
+    "unload": 1,
     "kill": 2,
 }
 
@@ -93,6 +93,9 @@ class Walker:
     def tint(self):
         self.user.page.composer.tint.click()
 
+    def side_panel(self):
+        self.user.page.side.setVisible(self.user.page.side.isHidden())
+
     def unload(self):
         self.user.workspace.unload()
 
@@ -104,9 +107,9 @@ class Walker:
 
 @pytest.mark.parametrize("seed", [1])
 def test_a_random_walk(open_user, tiny_settings, seed):
-    user = open_user(replace(tiny_settings, context=256))
+    user = open_user(replace(tiny_settings, context=128))
     walker = Walker(user, tiny_settings.draft, seed)
-    steps = walker.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS)
+    steps = walker.random.sample(list(SHARES), 500, counts=[5 * share for share in SHARES.values()])
     for step in steps:
         getattr(walker, step)()
         walker.settle()
@@ -129,7 +132,6 @@ def test_a_random_walk(open_user, tiny_settings, seed):
     assert stored == {turn.id: turn.text for turn in walker.seen.values()}
     everything = "".join([*stored.values(), *unsent])
     assert [text for text in walker.typed if text not in everything] == []
-    assert set(steps) == set(WEIGHTS)
     endings = Counter(turn.record.stop for turn in walker.seen.values() if turn.record)
     assert endings["stopped"] > 10
     assert endings["context"] > 10
