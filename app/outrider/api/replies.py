@@ -24,7 +24,7 @@ class Reply(ABC):
     chunk_object: str
 
     def __init__(self, ask: Ask, model: str, facts: PromptFacts) -> None:
-        self._ask, self._facts = ask, facts
+        self._ask = ask
         self._head = {
             "id": self.id_prefix + secrets.token_hex(12),
             "created": int(time.time()),

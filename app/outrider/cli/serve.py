@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 from outrider.api.server import Server
 from outrider.api.settings import KEY_VARIABLE, ServeSettings, is_loopback
+from outrider.chat.figures import kept_text
 from outrider.cli import options
 from outrider.cli.progress import ProgressLine
 from outrider.service.preferences import Preferences
@@ -61,7 +62,7 @@ def _line(served: Served) -> str:
     if served.record:
         totals = served.record.totals
         speed = f", {totals.tokens_per_second:.1f} tok/s" if totals.tokens_per_second else ""
-        kept = f", {totals.kept} of {totals.guessed} guesses kept" if totals.guessed else ""
+        kept = f", {kept_text(totals)}" if totals.guessed else ""
         figures = f" [{served.prompt_tokens} + {totals.tokens} tokens{speed}{kept}]"
     return f"{served.route}: {served.outcome}{figures}"
 

@@ -83,12 +83,8 @@ def _swap(question: Question) -> Attempts:
 
 
 def _automatic(question: Question) -> Attempts:
-    settings, freed = question.settings, fallback.unplaced
-    changed = fallback.changed(
-        question, main=freed(settings.main), draft=settings.draft and freed(settings.draft)
-    )
-    if changed.settings != settings:
-        yield "Place the layers automatically", changed
+    if (freed := fallback.with_each_model(question.settings, fallback.unplaced)) != question.settings:
+        yield "Place the layers automatically", replace(question, settings=freed)
 
 
 def _shorter_context(question: Question, context: int) -> Attempts:

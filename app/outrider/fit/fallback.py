@@ -1,6 +1,6 @@
 """What an automatic placement gives up when the cards cannot hold everything."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from outrider.fit.placement import last_passing, make_plan, plan_at
 from outrider.fit.plan import THIN_MARGIN, TIGHT_BELOW, Plan, Question
 from outrider.fit.speed import estimate_speeds
 from outrider.hardware.device import Device
-from outrider.settings import ModelSettings
+from outrider.settings import LoadSettings, ModelSettings
 
 _USUAL_GB_S = {"gpu": 400.0, "remote": 400.0, "integrated": 90.0, "host": 40.0}
 _NO_SLOWER = 0.98
@@ -25,6 +25,10 @@ def with_main(question: Question, **changes: Any) -> Question:
 
 def unplaced(model: ModelSettings) -> ModelSettings:
     return ModelSettings(model.path, kv_type=model.kv_type)
+
+
+def with_each_model(settings: LoadSettings, change: Callable[[ModelSettings], ModelSettings]) -> LoadSettings:
+    return replace(settings, main=change(settings.main), draft=settings.draft and change(settings.draft))
 
 
 def without_draft(question: Question) -> Question:

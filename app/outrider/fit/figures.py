@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from outrider.fit.fallback import without_draft
+from outrider.fit.fallback import with_each_model, without_draft
 from outrider.fit.memory import CONTEXT_STEP, Usage
 from outrider.fit.placement import CARD_CONTEXT_LIMIT, plan_at
 from outrider.fit.plan import Plan, Question, overhead
@@ -108,12 +108,7 @@ def _segments(owner: Literal["main", "draft"], usage: Totals) -> list[Segment]:
 
 def fully_offloaded(question: Question, context: int) -> list[tuple[Totals, int]]:
     """For the main model and any draft: what the cards would hold, and what stays on the host."""
-
-    def whole(model: ModelSettings) -> ModelSettings:
-        return ModelSettings(model.path, -1, model.kv_type)
-
-    settings = question.settings
-    settings = replace(settings, main=whole(settings.main), draft=settings.draft and whole(settings.draft))
+    settings = with_each_model(question.settings, lambda model: ModelSettings(model.path, -1, model.kv_type))
     devices = question.devices if question.cards else (_ANY_CARD, *question.devices)
     plan = plan_at(replace(question, settings=settings, devices=devices), context)
     return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from outrider.fit.advice import Advice, advise
-from outrider.fit.fallback import pace, plan_to_load, with_fewer_layers, without_draft
+from outrider.fit.fallback import changed, pace, plan_to_load, with_fewer_layers, with_main, without_draft
 from outrider.fit.measured import Measured
 from outrider.fit.placement import make_plan
 from outrider.fit.plan import Plan, Question
@@ -123,8 +123,7 @@ def _draft_warnings(question: Question, verdict: Verdict, pairing: Pairing, spee
 def _pushes_main_off(question: Question, plan: Plan) -> bool:
     if not (plan.draft.keys() & plan.main.keys()) - {HOST_ID}:
         return False
-    whole = replace(question.settings.main, gpu_layers=None)
-    question = replace(question, settings=replace(question.settings, main=whole, context=plan.context))
+    question = with_main(changed(question, context=plan.context), gpu_layers=None)
     if not make_plan(question).card_room < 0 <= (alone := make_plan(without_draft(question))).card_room:
         return False
     spilled = with_fewer_layers(question, plan.context)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from outrider.fit.fallback import unplaced
+from outrider.fit.fallback import unplaced, with_each_model
 from outrider.fit.plan import Question
 from outrider.hardware.device import Device
 from outrider.models.catalogue import listed
@@ -125,12 +125,7 @@ class ScratchPad:
         self.trial = self._for_hardware(self.picked)
 
     def _for_hardware(self, trial: Trial) -> Trial:
-        if not self.imagined:
-            return trial
-        main, draft = trial.settings.main, trial.settings.draft
-        return replace(
-            trial, settings=replace(trial.settings, main=unplaced(main), draft=draft and unplaced(draft))
-        )
+        return replace(trial, settings=with_each_model(trial.settings, unplaced)) if self.imagined else trial
 
 
 def _differences(role: str, before: ModelSettings, now: ModelSettings) -> list[str]:

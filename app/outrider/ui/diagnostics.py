@@ -15,7 +15,7 @@ from outrider.service.check import check_devices
 from outrider.service.jobs import Job
 from outrider.service.queue import call
 from outrider.ui import theme
-from outrider.ui.widgets import Button, Card, ElidedLabel, Label, Notice, column, holding, row
+from outrider.ui.widgets import Button, Card, ElidedLabel, Label, Notice, column, holding, named, row
 from outrider.ui.workspace import Workspace
 
 
@@ -135,8 +135,7 @@ class DiagnosticsDialog(QDialog):
 def _problem_card(problem: Problem) -> Card:
     box = column(Label(problem.text, "warning", wrap=True))
     if problem.command:
-        command = QLineEdit(problem.command, readOnly=True)
-        command.setAccessibleName("The command that mends it")
+        command = named("The command that mends it", QLineEdit(problem.command, readOnly=True))
         command.setFont(theme.code_font())
         command.setCursorPosition(0)
         box.addWidget(Label("Close Outrider, then run this in a terminal:"))

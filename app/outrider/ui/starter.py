@@ -4,7 +4,6 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QWidget
 
 from outrider.errors import OutriderError
 from outrider.models import starter
@@ -13,7 +12,17 @@ from outrider.service import jobs
 from outrider.service.choice import Choice
 from outrider.settings import ModelSettings
 from outrider.ui import theme
-from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, Segmented, column, holding, row
+from outrider.ui.widgets import (
+    STRETCH,
+    Button,
+    EmptyState,
+    Label,
+    Notice,
+    ProgressRow,
+    Segmented,
+    column,
+    row,
+)
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 
@@ -21,7 +30,10 @@ _FORMAT_NOTES = {
     "F16": "Full precision, at three times the memory. Slower than Q4_K_M, even with a draft.",
     "Q4_K_M": "The faster of the two, in a third of the memory.",
 }
-_WIDTH = 520
+_ABOUT = (
+    f"{MAIN.name} writes the answers, and {DRAFT.name} guesses ahead for it. "
+    "Both come from Hugging Face and run on this computer."
+)
 
 
 def _fetch(main_format: MainFormat, job: jobs.Job) -> StarterPair:
@@ -36,9 +48,9 @@ def _download_sizes(_: jobs.Job) -> dict[MainFormat, int]:
     return {each: download_bytes(each) for each in MAIN_FORMATS}
 
 
-class StarterPanel(QWidget):
+class StarterPanel(EmptyState):
     def __init__(self, workspace: Workspace, *, offers_others: bool = True) -> None:
-        super().__init__()
+        super().__init__("Start with a small pair of models", _ABOUT)
         self._workspace = workspace
         self._job = jobs.Job()
         self._download_bytes = dict.fromkeys(MAIN_FORMATS, MAIN.download_bytes + DRAFT.download_bytes)
@@ -57,34 +69,14 @@ class StarterPanel(QWidget):
         self._refresh()
 
     def _lay_out(self, offers_others: bool) -> None:
-        title = Label("Start with a small pair of models", "title", wrap=True)
-        text = Label(
-            f"{MAIN.name} writes the answers, and {DRAFT.name} guesses ahead for it. "
-            "Both come from Hugging Face and run on this computer.",
-            "muted",
-            wrap=True,
-        )
-        for label in (title, text, self._format_note):
-            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        others = Button("Find other models", lambda: self._workspace.page_requested.emit("models"), "quiet")
-        if not offers_others:
-            others.hide()
-        body = column(
-            STRETCH,
-            title,
-            text,
-            row(STRETCH, Label("Main model", "muted"), self.formats, STRETCH),
-            self._format_note,
-            row(STRETCH, self.button, STRETCH),
-            self.progress,
-            self.notice,
-            row(STRETCH, others, STRETCH),
-            STRETCH,
-            spacing=theme.M,
-        )
-        holder = holding(body)
-        holder.setMaximumWidth(_WIDTH)
-        self.setLayout(row(STRETCH, holder, STRETCH, margin=theme.L, grow={holder: 100}))
+        self._format_note.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        formats = row(STRETCH, Label("Main model", "muted"), self.formats, STRETCH)
+        start = row(STRETCH, self.button, STRETCH)
+        body = column(formats, self._format_note, start, self.progress, self.notice, spacing=theme.M)
+        if offers_others:
+            find = partial(self._workspace.page_requested.emit, "models")
+            body.addLayout(row(STRETCH, Button("Find other models", find, "quiet"), STRETCH))
+        self.box.insertLayout(3, body)
 
     @property
     def main_format(self) -> MainFormat:

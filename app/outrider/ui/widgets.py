@@ -84,9 +84,10 @@ def scrolling(widget: QWidget) -> QScrollArea:
     return area
 
 
-def named(name: str, widget: Input) -> Input:
+def named(name: str, widget: Input, tip: str = "") -> Input:
     """For screen readers. A number box also stops reporting half-typed numbers, which would be applied."""
     widget.setAccessibleName(name)
+    set_tooltip(widget, tip)
     if isinstance(widget, QAbstractSpinBox):
         widget.setKeyboardTracking(False)
     return widget

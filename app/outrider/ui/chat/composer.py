@@ -21,6 +21,7 @@ from outrider.ui.widgets import (
     column,
     empty_out,
     holding,
+    named,
     row,
     set_tooltip,
 )
@@ -68,9 +69,8 @@ class Composer(QWidget):
         set_tooltip(self.tint, "Tint each token by who proposed it")
         self.thinking = QCheckBox("Thinking")
         set_tooltip(self.thinking, "Let the model reason before it answers")
-        self.meter = QProgressBar(textVisible=False)
+        self.meter = named("Context used", QProgressBar(textVisible=False))
         self.meter.setFixedWidth(2 * theme.XL)
-        self.meter.setAccessibleName("Context used")
         self.meter_text = ElidedLabel(
             role="small", tip="Tokens in this conversation, out of the most the model can see"
         )

@@ -8,7 +8,7 @@ from outrider.chat.conversation import Turn
 from outrider.service.chats import Chats
 from outrider.ui import theme
 from outrider.ui.chat.transcript import Transcript
-from outrider.ui.widgets import IconButton, Label, row
+from outrider.ui.widgets import IconButton, Label, named, row
 
 
 class FindBar(QFrame):
@@ -21,8 +21,7 @@ class FindBar(QFrame):
         self._chats, self._transcript = chats, transcript
         self._current: tuple[Turn, int] | None = None
         self._seeking = False  # the current match has yet to be scrolled to
-        self.box = QLineEdit(placeholderText="Find in this chat")
-        self.box.setAccessibleName("Find in this chat")
+        self.box = named("Find in this chat", QLineEdit(placeholderText="Find in this chat"))
         self.box.textChanged.connect(self._begin)
         self.count = Label(role="small")
         self._soon = QTimer(self, singleShot=True, interval=100)

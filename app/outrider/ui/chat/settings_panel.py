@@ -16,7 +16,7 @@ from outrider.settings import MAX_SEED
 from outrider.ui import theme
 from outrider.ui.chat.system_prompt import SystemPrompt
 from outrider.ui.text_edit import TextEdit
-from outrider.ui.widgets import Label, column, set_tooltip
+from outrider.ui.widgets import Label, column, named
 from outrider.ui.workspace import Workspace
 
 _MODELS_OWN = "The model's own"
@@ -95,18 +95,15 @@ class SettingsPanel(QWidget):
         self._show_sampling()
 
     def _add(self, name: str, field: QWidget, tip: str) -> None:
-        field.setAccessibleName(name)
         field.setMinimumWidth(4 * theme.XL)
-        set_tooltip(field, tip)
         index = self._form.count() // 2
         self._form.addWidget(Label(name, tip=tip), index, 0)
-        self._form.addWidget(field, index, 1)
+        self._form.addWidget(named(name, field, tip), index, 1)
 
     def _add_number(
         self, key: str, name: str, low: float, high: float, step: float, tip: str
     ) -> QDoubleSpinBox:
         box = QDoubleSpinBox(decimals=0 if step == 1 else 2, minimum=low, maximum=high, singleStep=step)
-        box.setKeyboardTracking(False)
         box.valueChanged.connect(lambda value: self._change(**{key: int(value) if step == 1 else value}))
         self._add(name, box, tip)
         return box

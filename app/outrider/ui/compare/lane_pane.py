@@ -2,36 +2,19 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
-from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QWidget
+from PySide6.QtGui import QColor, QFont, QTextCharFormat, QTextCursor
+from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy
 
 from outrider.decoding.records import Origin
 from outrider.engine.measuring import END_OF_ANSWER
 from outrider.measure.records import Lane
 from outrider.records import Round
 from outrider.ui import theme
+from outrider.ui.chat.meter import Meter
 from outrider.ui.widgets import STRETCH, Card, ElidedLabel, Label, column, row
 
 LANE_SERIES: dict[Lane, str] = {"off": "main", "on": "draft", "copy": "copy"}
 _TINT = 0.2
-
-
-class _Track(QWidget):
-    def __init__(self, series: str) -> None:
-        super().__init__()
-        self._series = series
-        self.fraction = 0.0
-        self.setFixedHeight(theme.RADIUS)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        colors, height = theme.colors(), self.height()
-        with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            for color, share in ((colors.raised, 1.0), (getattr(colors, self._series), self.fraction)):
-                painter.setBrush(QColor(color))
-                painter.drawRoundedRect(QRectF(0, 0, self.width() * share, height), height / 2, height / 2)
 
 
 class LanePane(Card):
@@ -39,7 +22,7 @@ class LanePane(Card):
         self.name, self.speed = ElidedLabel(role="strong"), Label(role="heading")
         self.basis = Label(role="small")
         self.status = ElidedLabel(role="small")
-        self._track = _Track(LANE_SERIES[lane])
+        self._series, self._track = LANE_SERIES[lane], Meter("Share of the answer")
         self.text = QPlainTextEdit(readOnly=True, undoRedoEnabled=False)
         self.text.setProperty("role", "bare")
         self.text.setMinimumHeight(2 * theme.XL)
@@ -62,8 +45,7 @@ class LanePane(Card):
         """`goal` tokens fill the track."""
         self.text.clear()
         self._rounds, self._tokens, self._goal, self._fork, self.mark = [], 0, max(goal, 1), fork, None
-        self._track.fraction = 0.0
-        self._track.update()
+        self._track.show_shares({})
 
     def set_name(self, name: str) -> None:
         self.name.setText(name)
@@ -86,8 +68,7 @@ class LanePane(Card):
                 self._tokens += 1
         cursor.endEditBlock()
         self._rounds += fresh
-        self._track.fraction = min(1.0, self._tokens / self._goal)
-        self._track.update()
+        self._track.show_shares({self._series: self._tokens / self._goal})
         bar = self.text.verticalScrollBar()
         bar.setValue(bar.maximum())
 

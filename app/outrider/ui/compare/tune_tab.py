@@ -5,6 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTableWidgetItem
 
+from outrider.fit.fallback import unplaced
 from outrider.measure.records import Draft, Result, Trial, Tuning
 from outrider.measure.report import charted_drafts, listed_trials
 from outrider.measure.runner import Runner
@@ -108,9 +109,7 @@ class TuneTab(TableTab):
 
 def _kept_if_same(chosen: ModelSettings | None, tuned: ModelSettings) -> ModelSettings:
     """Placement stays automatic, unless the user has set it for this very file."""
-    return (
-        chosen if chosen and chosen.path == tuned.path else ModelSettings(tuned.path, kv_type=tuned.kv_type)
-    )
+    return chosen if chosen and chosen.path == tuned.path else unplaced(tuned)
 
 
 def _set_italic(item: QTableWidgetItem, italic: bool) -> None:

@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject, Signal
 
 from outrider.engine.dry_run import checked
 from outrider.errors import InputError, OutOfMemoryError, OutriderError
-from outrider.fit.fallback import with_builtin_draft, with_too_little_room
+from outrider.fit.fallback import changed, with_builtin_draft, with_each_model, with_too_little_room
 from outrider.fit.measured import Measured, plain_speed
 from outrider.fit.placement import make_plan
 from outrider.fit.plan import Plan, Question
@@ -24,7 +24,6 @@ from outrider.models.pairing import Pairing, check_pair
 from outrider.records import Answer
 from outrider.service import jobs
 from outrider.service.jobs import Job
-from outrider.settings import LoadSettings
 from outrider.ui.fit.devices import DeviceWatch
 from outrider.ui.workspace import Workspace
 
@@ -102,7 +101,7 @@ class Advisor(QObject):
         if not (settings and found.main and machine) or found.problem or not self.is_inspected:
             return None
         if devices:
-            settings = _unpinned(settings)
+            settings = with_each_model(settings, partial(replace, devices=(), split=()))
         elif self.devices.awaits_remotes:
             return None
         elif self._overruled:
@@ -199,9 +198,7 @@ class Advisor(QObject):
         if question := self.question():
             loaded = self._workspace.loaded
             if loaded and self._workspace.ready:  # an automatic context is settled once it is loaded
-                question = replace(
-                    question, settings=replace(question.settings, context=loaded.settings.context)
-                )
+                question = changed(question, context=loaded.settings.context)
             try:
                 if self._takes_builtin(question):
                     return
@@ -228,8 +225,3 @@ def _inspect(paths: tuple[Path | None, Path | None], job: Job) -> Inspection:
         return Inspection(paths, main, draft, check_pair(main, draft) if main and draft else None)
     except OutriderError as error:
         return Inspection(paths, main, problem=str(error))
-
-
-def _unpinned(settings: LoadSettings) -> LoadSettings:
-    main, draft = replace(settings.main, devices=(), split=()), settings.draft
-    return replace(settings, main=main, draft=draft and replace(draft, devices=(), split=()))

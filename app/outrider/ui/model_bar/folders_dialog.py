@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QListWidget, QWidget
 from outrider.errors import OutriderError
 from outrider.models.library import add_path, added_paths, remove_path
 from outrider.ui import theme
-from outrider.ui.widgets import STRETCH, Button, Label, Notice, column, row
+from outrider.ui.widgets import STRETCH, Button, Label, Notice, column, named, row
 from outrider.ui.workspace import Workspace
 
 _ABOUT = (
@@ -23,8 +23,7 @@ class FoldersDialog(QDialog):
         self._workspace = workspace
         self.setWindowTitle("Library folders")
         self.resize(560, 320)
-        self.list = QListWidget()
-        self.list.setAccessibleName("Added folders and files")
+        self.list = named("Added folders and files", QListWidget())
         self.notice = Notice()
         self.add_button = Button("Add a folder…", self._add)
         self.remove_button = Button("Remove from the list", self._remove, tip="No file is deleted")

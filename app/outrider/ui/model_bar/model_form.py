@@ -16,6 +16,8 @@ from outrider.ui.widgets import STRETCH, Label, Segmented, column, discard, name
 from outrider.units import size_text
 
 _CACHE_NAMES = {"f16": "f16 (full precision)", "q8_0": "q8_0 (about half)", "q4_0": "q4_0 (about a quarter)"}
+_CACHE_TIP = "The KV cache, which grows with the context. Quantising it costs a little accuracy."
+_LAYERS_TIP = "The output layer counts as one. The rest run on the CPU."
 
 
 class ModelForm(QWidget):
@@ -26,12 +28,12 @@ class ModelForm(QWidget):
         self._title = title
         self._settings: ModelSettings | None = None
         self._planned: ModelSettings | None = None
-        self.cache = named(f"{title} cache type", QComboBox())
+        self.cache = named(f"{title} cache type", QComboBox(), _CACHE_TIP)
         self.cache.addItems([_CACHE_NAMES[each] for each in KV_TYPES])
         self.place = Segmented(
             f"{title} placement", {"auto": "Automatic", "cards": "Choose cards", "cpu": "CPU"}
         )
-        self.layers = named(f"{title} layers on the GPU", QSpinBox())
+        self.layers = named(f"{title} layers on the GPU", QSpinBox(), _LAYERS_TIP)
         self.layers.setSpecialValueText("Automatic")
         self.experts = QCheckBox("Keep the experts on the CPU")
         self.expert_layers = named(f"{title} layers with their experts on the CPU", QSpinBox())
@@ -41,10 +43,6 @@ class ModelForm(QWidget):
         self.cards: dict[str, tuple[QCheckBox, QSpinBox]] = {}
         self._card_grid = QGridLayout()
 
-        set_tooltip(
-            self.cache, "The KV cache, which grows with the context. Quantising it costs a little accuracy."
-        )
-        set_tooltip(self.layers, "The output layer counts as one. The rest run on the CPU.")
         form = QFormLayout(horizontalSpacing=theme.M, verticalSpacing=theme.S)
         form.addRow("Cache", self.cache)
         form.addRow("Runs on", self.place)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
-from outrider.errors import InputError, OutriderError
+from outrider.errors import OutriderError
 from outrider.models.header import read_header
 from outrider.models.heads import is_head_file
 from outrider.records import Progress
@@ -96,18 +96,10 @@ class Downloads(QWidget):
 def _fetch(order: Order, job: jobs.Job) -> tuple[list[RemoteModel], bool]:
     """The models, and whether the first is a head."""
     from outrider.models.download import download
+    from outrider.models.hub import find_model
 
-    models = [_named_by(each, job) if isinstance(each, str) else each for each in order]
+    models = [find_model(each, job.check) if isinstance(each, str) else each for each in order]
     for model in models:
         model.check_whole()
         download(model.files, model.folder, model.name, job.progress)
     return models, is_head_file(read_header(models[0].path))
-
-
-def _named_by(link: str, job: jobs.Job) -> RemoteModel:
-    from outrider.models.hub import list_models
-
-    for model in list_models(link, job.check):
-        if model.is_wanted:
-            return model
-    raise InputError(f"{link} is no longer offered. Pick another file of it on the Hugging Face tab.")

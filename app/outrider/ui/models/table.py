@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from outrider.ui import theme
 from outrider.ui.models.rows import Row
-from outrider.ui.widgets import Label, column, row, tooltip
+from outrider.ui.widgets import Label, column, named, row, tooltip
 
 _FIGURE_COLUMNS = ("Parameters", "Size", "Download", "Downloads")
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -53,10 +53,9 @@ class Table(QWidget):
         self._hint, self._buttons = hint, buttons
         self._items: dict[Any, _Item] = {}
         self._figures = [index for index, title in enumerate(columns) if title in _FIGURE_COLUMNS]
-        self.view = QTreeWidget()
+        self.view = named(name, QTreeWidget())
         self.view.setRootIsDecorated(False)
         self.view.setUniformRowHeights(True)
-        self.view.setAccessibleName(name)
         self.view.setHeaderLabels(list(columns))
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         padding = f"6px {theme.L}px 6px {theme.S}px"  # the sort arrow stands on the right

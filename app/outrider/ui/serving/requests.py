@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 
 from outrider.chat.conversation import Turn
+from outrider.chat.figures import kept_text
 from outrider.service.serving import Served, Serving
 from outrider.ui.chat.pace import Throttle
 from outrider.ui.chat.speed_panel import SpeedPanel
@@ -71,5 +72,5 @@ def _row(served: Served) -> Row:
         Cell(measured_rate(speed), speed) if speed else Cell(),
         Cell(outcome, tone="danger" if served.failed else "text"),
     )
-    kept = f". {totals.kept:,} of {totals.guessed:,} guesses kept." if totals and totals.guessed else ""
-    return Row(served, cells, outcome.removesuffix(".") + (kept or "."))
+    kept = f" {kept_text(totals)}." if totals and totals.guessed else ""
+    return Row(served, cells, f"{outcome.removesuffix('.')}.{kept}")
