@@ -7,7 +7,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from outrider.ui.app import open_window
-from outrider.ui.widgets import Notice
+from outrider.ui.notices import Notice
 
 
 def wait_until(condition, seconds=60, every_ms=5):

@@ -9,5 +9,6 @@ MOVED = {
     "ui.preferences": ("service.preferences",),
     "ui.reporting": ("compat.old.ui",),
     "ui.theme": ("compat.old.ui",),
+    "ui.widgets": ("ui.notices",),
     "ui.worker": ("compat.old.ui", "service.queue"),
 }

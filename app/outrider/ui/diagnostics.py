@@ -15,7 +15,8 @@ from outrider.service.check import check_devices
 from outrider.service.jobs import Job
 from outrider.service.queue import call
 from outrider.ui import theme
-from outrider.ui.widgets import Button, Card, ElidedLabel, Label, Notice, column, holding, named, row
+from outrider.ui.notices import Notice
+from outrider.ui.widgets import Button, Card, ElidedLabel, Label, column, holding, named, row
 from outrider.ui.workspace import Workspace
 
 

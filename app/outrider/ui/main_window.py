@@ -19,7 +19,8 @@ from outrider.ui.fit.advisor import Advisor
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
-from outrider.ui.widgets import Notice, column, holding, open_once, stacked
+from outrider.ui.notices import Notice
+from outrider.ui.widgets import column, holding, open_once, stacked
 from outrider.ui.workspace import Workspace
 
 _USUAL_SIZE = QSize(1280, 720)

@@ -12,17 +12,8 @@ from outrider.service import jobs
 from outrider.service.choice import Choice
 from outrider.settings import ModelSettings
 from outrider.ui import theme
-from outrider.ui.widgets import (
-    STRETCH,
-    Button,
-    EmptyState,
-    Label,
-    Notice,
-    ProgressRow,
-    Segmented,
-    column,
-    row,
-)
+from outrider.ui.notices import EmptyState, Notice, ProgressRow
+from outrider.ui.widgets import STRETCH, Button, Label, Segmented, column, row
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 

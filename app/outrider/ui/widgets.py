@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractSpinBox,
     QBoxLayout,
@@ -15,7 +15,6 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
-    QProgressBar,
     QPushButton,
     QScrollArea,
     QStackedWidget,
@@ -30,8 +29,6 @@ from outrider.ui.icons import icon
 TextRole = Literal[
     "body", "muted", "small", "strong", "heading", "title", "figure", "good", "warning", "danger"
 ]
-Level = Literal["info", "good", "warning", "danger"]
-_EMPTY_STATE_WIDTH = 560
 STRETCH = None
 Box = TypeVar("Box", bound=QBoxLayout)
 Input = TypeVar("Input", bound=QWidget)
@@ -205,101 +202,6 @@ class Card(QFrame):
         self.setProperty("role", "card")
         layout.setContentsMargins(theme.L, theme.M, theme.L, theme.M)
         self.setLayout(layout)
-
-
-class Notice(QFrame):
-    """A message in place, with a button for the fix. Hidden until it has something to say."""
-
-    dismissed = Signal()
-
-    def __init__(self, *, closable: bool = True) -> None:
-        super().__init__()
-        self._fix: Callable[[], object] | None = None
-        self.label = Label(wrap=True)
-        self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.fix_button = Button("", self._apply_fix)
-        self.box = row(
-            self.label, self.fix_button, margin=(theme.M, theme.S, theme.S, theme.S), grow=self.label
-        )
-        if closable:
-            self.box.addWidget(IconButton("close", "Dismiss", self._dismiss))
-        self.setLayout(self.box)
-        self.hide()
-
-    def show_message(
-        self, text: str, level: Level = "danger", fix: tuple[str, Callable[[], object]] | None = None
-    ) -> None:
-        """`fix` is the button's text and what it does. Pressing it hides the notice, as does no text."""
-        self.label.setText(text)
-        self.setAccessibleName(text)
-        self._fix = fix[1] if fix else None
-        self.fix_button.setText(fix[0] if fix else "")
-        self.fix_button.setVisible(fix is not None)
-        set_role(self, f"notice-{level}")
-        self.setVisible(bool(text))
-
-    def text(self) -> str:
-        """Empty while hidden."""
-        return "" if self.isHidden() else self.label.text()
-
-    def _apply_fix(self) -> None:
-        self.hide()
-        if self._fix:
-            self._fix()
-
-    def _dismiss(self) -> None:
-        self.hide()
-        self.dismissed.emit()
-
-
-class ProgressRow(QWidget):
-    """What a long job is doing, how far it is, and Cancel. Hidden until `show_progress`."""
-
-    cancelled = Signal()
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.label = ElidedLabel(role="muted")
-        self.bar = QProgressBar(textVisible=False)
-        self.bar.setMinimumWidth(80)
-        self.cancel_button = Button("Cancel", self.cancelled.emit)
-        self.setLayout(row(self.label, self.bar, self.cancel_button, spacing=theme.M, grow=self.bar))
-        self.hide()
-
-    def show_progress(self, text: str, fraction: float | None = None) -> None:
-        """With no fraction the bar only shows that something is happening."""
-        self.label.setText(text if fraction is None else f"{text}  {fraction:.0%}")
-        self.bar.setAccessibleName(text)
-        self.bar.setRange(0, 0 if fraction is None else 1000)
-        self.bar.setValue(round(1000 * (fraction or 0)))
-        self.bar.show()
-        self.show()
-
-    def show_text(self, text: str) -> None:
-        """No bar: a moving one would take processor time from the model."""
-        self.label.setText(text)
-        self.bar.hide()
-        self.show()
-
-
-class EmptyState(QWidget):
-    """Fills a place that has nothing to show yet, and says what to do next."""
-
-    def __init__(self, title: str, text: str, action: tuple[str, Callable[[], object]] | None = None) -> None:
-        super().__init__()
-        self.title = Label(title, "title", wrap=True)
-        self.text = Label(text, "muted", wrap=True)
-        self.box = column(STRETCH, self.title, self.text, STRETCH, spacing=theme.M, margin=theme.XL)
-        for label in (self.title, self.text):
-            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        if action:
-            self.button = Button(*action, "primary")
-            self.box.insertWidget(3, self.button, alignment=Qt.AlignmentFlag.AlignHCenter)
-        self.setLayout(self.box)
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        side = max(theme.XL, (event.size().width() - _EMPTY_STATE_WIDTH) // 2)
-        self.box.setContentsMargins(side, theme.XL, side, theme.XL)
 
 
 class Segmented(QFrame):

@@ -24,7 +24,8 @@ from outrider.ui.chat.text_size import TextSize
 from outrider.ui.chat.transcript import Transcript
 from outrider.ui.chat.turn_view import TurnState
 from outrider.ui.chat.welcome import Welcome
-from outrider.ui.widgets import Legend, Notice, ProgressRow, column, stacked
+from outrider.ui.notices import Notice, ProgressRow
+from outrider.ui.widgets import Legend, column, stacked
 from outrider.ui.workspace import Workspace
 
 # Seconds between repaints of the text and of the charts. On a processor, painting takes the model's cores.

@@ -2,8 +2,8 @@
 
 from PySide6.QtWidgets import QStackedWidget
 
+from outrider.ui.notices import EmptyState
 from outrider.ui.starter import StarterPanel
-from outrider.ui.widgets import EmptyState
 from outrider.ui.workspace import Workspace
 
 _HINT = "Guesses pay most on code, and on edits to text that you paste or attach."

@@ -8,7 +8,8 @@ from outrider.measure.records import Race
 from outrider.measure.sameness import Outcome, sameness
 from outrider.measure.verdict import judge_race
 from outrider.ui import theme
-from outrider.ui.widgets import STRETCH, Label, Notice, column, row, set_tooltip
+from outrider.ui.notices import Notice
+from outrider.ui.widgets import STRETCH, Label, column, row, set_tooltip
 
 _TONES: dict[Outcome, tuple[str, str]] = {
     "identical": ("good", "✓"),

@@ -19,7 +19,8 @@ from outrider.ui.compare.charts import GainChart, titled
 from outrider.ui.compare.prompt_box import PromptEdit
 from outrider.ui.compare.tab import RaceOptions, Work
 from outrider.ui.compare.table_tab import TableTab
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, Segmented, column, row
+from outrider.ui.notices import EmptyState
+from outrider.ui.widgets import STRETCH, Button, Label, Legend, Segmented, column, row
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 96

@@ -11,7 +11,8 @@ from outrider.errors import InputError
 from outrider.files import replacing
 from outrider.measure import export, store
 from outrider.ui.compare.tab import Tab
-from outrider.ui.widgets import Button, Notice, open_once
+from outrider.ui.notices import Notice
+from outrider.ui.widgets import Button, open_once
 
 _LISTED = 15
 _FORMATS = {".png": "PNG picture", ".md": "Markdown", ".json": "JSON", ".csv": "CSV"}

@@ -25,7 +25,8 @@ from outrider.ui.compare.menus import ExportButton, StoredButton
 from outrider.ui.compare.race_tab import RaceTab
 from outrider.ui.compare.tab import Tab, Work
 from outrider.ui.compare.tune_tab import TuneTab
-from outrider.ui.widgets import STRETCH, Button, Notice, ProgressRow, Segmented, column, holding, row, stacked
+from outrider.ui.notices import Notice, ProgressRow
+from outrider.ui.widgets import STRETCH, Button, Segmented, column, holding, row, stacked
 from outrider.ui.workspace import Workspace
 
 # Painting takes cores that the models may need, so it is rare, and the same for every lane.

@@ -20,7 +20,8 @@ from outrider.ui.compare.headline import Headline
 from outrider.ui.compare.lane_pane import LANE_SERIES, LanePane
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import RaceOptions, Tab, Work
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, row, set_role
+from outrider.ui.notices import EmptyState
+from outrider.ui.widgets import STRETCH, Button, Label, Legend, column, row, set_role
 from outrider.ui.workspace import Workspace
 
 _DEFAULT_TOKENS = 256

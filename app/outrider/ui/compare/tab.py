@@ -13,7 +13,8 @@ from outrider.measure.records import Result
 from outrider.measure.runner import Runner
 from outrider.settings import Speculation
 from outrider.ui import theme
-from outrider.ui.widgets import Button, EmptyState, Label, column, row, scrolling, set_tooltip
+from outrider.ui.notices import EmptyState
+from outrider.ui.widgets import Button, Label, column, row, scrolling, set_tooltip
 from outrider.ui.workspace import Workspace
 
 Work: TypeAlias = Callable[[Runner], Result]

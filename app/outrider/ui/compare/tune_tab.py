@@ -18,7 +18,8 @@ from outrider.ui.compare.charts import DRAFT_SERIES, LengthChart, titled
 from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import Work, labelled, token_box
 from outrider.ui.compare.table_tab import TableTab
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Legend, column, empty_out, row
+from outrider.ui.notices import EmptyState
+from outrider.ui.widgets import STRETCH, Button, Label, Legend, column, empty_out, row
 from outrider.ui.workspace import Workspace
 
 

@@ -27,19 +27,8 @@ from outrider.ui.fit.tables import memory_footnote, memory_rows, speed_rows
 from outrider.ui.fit.text_grid import TextGrid
 from outrider.ui.fit.ways_panel import WaysChart, WaysPanel
 from outrider.ui.fit.what_if import WhatIf
-from outrider.ui.widgets import (
-    STRETCH,
-    Card,
-    ElidedLabel,
-    EmptyState,
-    Label,
-    Legend,
-    Notice,
-    column,
-    holding,
-    row,
-    set_role,
-)
+from outrider.ui.notices import EmptyState, Notice
+from outrider.ui.widgets import STRETCH, Card, ElidedLabel, Label, Legend, column, holding, row, set_role
 from outrider.ui.workspace import Workspace
 
 _FAINTER = "Fainter parts are cache, compute buffer and overhead."

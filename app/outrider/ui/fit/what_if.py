@@ -20,7 +20,8 @@ from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.card_chooser import CardChooser
 from outrider.ui.fit.model_chooser import ModelChooser
-from outrider.ui.widgets import Button, ElidedLabel, Label, Notice, row, set_tooltip
+from outrider.ui.notices import Notice
+from outrider.ui.widgets import Button, ElidedLabel, Label, row, set_tooltip
 from outrider.ui.workspace import Workspace
 
 

@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QListWidget, QWidget
 from outrider.errors import OutriderError
 from outrider.models.library import add_path, added_paths, remove_path
 from outrider.ui import theme
-from outrider.ui.widgets import STRETCH, Button, Label, Notice, column, named, row
+from outrider.ui.notices import Notice
+from outrider.ui.widgets import STRETCH, Button, Label, column, named, row
 from outrider.ui.workspace import Workspace
 
 _ABOUT = (

@@ -10,7 +10,8 @@ from outrider.fit.verdict import would_swap
 from outrider.records import Progress
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.model_bar.troubles import Troubles
-from outrider.ui.widgets import Button, IconButton, ProgressRow, row
+from outrider.ui.notices import ProgressRow
+from outrider.ui.widgets import Button, IconButton, row
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 

@@ -11,7 +11,8 @@ from outrider.service.jobs import Job
 from outrider.settings import check_address
 from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
-from outrider.ui.widgets import STRETCH, Button, Label, Notice, ProgressRow, column, named, row
+from outrider.ui.notices import Notice, ProgressRow
+from outrider.ui.widgets import STRETCH, Button, Label, column, named, row
 from outrider.ui.workspace import Workspace
 
 _ABOUT = (

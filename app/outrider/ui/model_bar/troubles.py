@@ -6,10 +6,8 @@ from functools import partial
 from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
 from outrider.fit.verdict import would_swap
 from outrider.ui.fit.advisor import Advisor
-from outrider.ui.widgets import Level, Notice
+from outrider.ui.notices import Fix, Level, Notice
 from outrider.ui.workspace import Workspace
-
-Fix = tuple[str, Callable[[], object]]
 
 _SWAPS = "These models need more system memory than is available, so the system would swap."
 _SPILLED = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,8 @@ from outrider.models.heads import is_head_file
 from outrider.records import Progress
 from outrider.service import jobs
 from outrider.settings import ModelSettings
-from outrider.ui.widgets import Notice, ProgressRow, column
+from outrider.ui.notices import Fix, Notice, ProgressRow
+from outrider.ui.widgets import column
 from outrider.ui.workspace import Workspace
 
 if TYPE_CHECKING:  # the hub's client is slow to import, so the jobs import it
@@ -64,7 +65,7 @@ class Downloads(QWidget):
 
     def _done(self, fetched: tuple[Sequence[RemoteModel], bool]) -> None:
         models, is_head = fetched
-        fix: tuple[str, Callable[[], object]]
+        fix: Fix
         if is_head:
             fix = "Use as draft", partial(self._workspace.choose, draft=ModelSettings(models[0].path))
         else:

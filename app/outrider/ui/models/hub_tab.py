@@ -16,7 +16,8 @@ from outrider.ui.fit.devices import DeviceWatch
 from outrider.ui.models.downloads import Downloads
 from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, finding_cell
 from outrider.ui.models.table import Table
-from outrider.ui.widgets import Button, EmptyState, Notice, ProgressRow, column, row, stacked
+from outrider.ui.notices import EmptyState, Notice, ProgressRow
+from outrider.ui.widgets import Button, column, row, stacked
 
 if TYPE_CHECKING:  # the hub's client is slow to import, so the jobs import it
     from outrider.models.hub import RemoteModel

@@ -19,7 +19,8 @@ from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, finding_cell
 from outrider.ui.models.table import Table
-from outrider.ui.widgets import STRETCH, Button, EmptyState, Label, Notice, column, open_once, row, stacked
+from outrider.ui.notices import EmptyState, Notice
+from outrider.ui.widgets import STRETCH, Button, Label, column, open_once, row, stacked
 from outrider.ui.workspace import Workspace
 from outrider.units import size_text
 

@@ -10,9 +10,10 @@ from outrider.api.server import Server
 from outrider.errors import OutriderError
 from outrider.service.serving import Serving
 from outrider.ui import theme
+from outrider.ui.notices import Notice
 from outrider.ui.serving.access import AccessForm
 from outrider.ui.serving.requests import RecentRequests
-from outrider.ui.widgets import STRETCH, Button, Label, Notice, column, row, scrolling
+from outrider.ui.widgets import STRETCH, Button, Label, column, row, scrolling
 from outrider.ui.workspace import Workspace
 
 _CHARTS_WIDTH = 290
