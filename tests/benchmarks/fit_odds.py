@@ -31,7 +31,7 @@ def examples_of(traces, draft):
             row[ids] = logits
             copies = [acceptance.score(*each, Origin.COPY) for each in copier.propose(text, len(text))]
             copy = max(copies, key=lambda each: each.chance, default=None)
-            weighed = acceptance.weigh(ranked(*trace.sampler.ranking(row, text, RANKS)), copy, True)
+            weighed = acceptance.weigh(ranked(*trace.sampler.ranking(row, text, RANKS)), copy, 0)
             yield from ((each.clues, each.token == token) for each in copies + weighed)
             text.append(token)
 

@@ -17,11 +17,14 @@ import numpy as np
 
 from outrider.decoding.head import HeadState
 from outrider.decoding.model import side_by_side
+from outrider.decoding.sampling import Sampler
 from outrider.engine.child import answering
 from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.engine.requests import Generate
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.message import Prompt
+from outrider.runtime.kernels import choice
+from outrider.runtime.kernels.sampling import short_cut
 from outrider.settings import Sampling
 from tests.support.simulation import CURVES, FakeClock, FakeModel, decoder_of, small_draft
 
@@ -106,15 +109,27 @@ def measure(tables, context, guesser, connection, tokens):
     return (time.perf_counter() - began - sum(model.inside for model in models)) / tokens, answer
 
 
+def unfiltered_pick(table, top_p):
+    """Seconds, with no top-k or min-p to narrow the field."""
+    sampler, times = Sampler(Sampling(top_k=0, top_p=top_p, min_p=0), 1, short_cut=short_cut), []
+    for position, row in enumerate(table):
+        began = time.perf_counter()
+        sampler.pick(row, range(position))
+        times.append(time.perf_counter() - began)
+    return np.mean(times)
+
+
 def main(tokens=ANSWER_TOKENS, repeats=REPEATS):
+    print(f"Sampling with {choice.use('own', 1, 0).kernels} kernels")
     random = np.random.default_rng(0)
     table = random.standard_normal((ROWS, VOCABULARY), np.float32)
+    flat = {top_p: unfiltered_pick(table, top_p) for top_p in (1, 0.95)}
     for row in table:
         row[random.integers(0, 3000, 40)] = 14 + random.exponential(1.5, 40)
     tables = table, table + 0.7 * random.standard_normal(table.shape, np.float32)
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.Process(target=drain, args=(theirs,), daemon=True).start()
-    cases = [(guesser, context) for guesser in ("off", "draft", *HEADS) for context in (1000, 8000, 32000)]
+    cases = [(guesser, context) for context in (1000, 8000, 32000) for guesser in ("off", "draft", *HEADS)]
     results = {case: [] for case in cases}
     for _ in range(repeats):
         for guesser, context in cases:
@@ -122,7 +137,13 @@ def main(tokens=ANSWER_TOKENS, repeats=REPEATS):
     for (guesser, context), runs in results.items():
         answer, milliseconds = runs[0][1], 1000 * np.median([seconds for seconds, _ in runs])
         kept = f"{answer.accepted} of {answer.drafted} guesses kept"
-        print(f"{guesser:5}{context:6} tokens: {milliseconds:.3f} ms a token, {kept}")
+        ratio = np.median(
+            [own / draft for (own, _), (draft, _) in zip(runs, results["draft", context], strict=True)]
+        )
+        print(f"{guesser:5}{context:6} tokens: {milliseconds:.3f} ms a token, {ratio:.2f}x a draft's, {kept}")
+    for top_p, seconds in flat.items():
+        peaked = 1000 * unfiltered_pick(table, top_p)
+        print(f"No top-k or min-p, top-p {top_p}: {peaked:.2f} ms a pick, {1000 * seconds:.2f} if flat")
 
 
 if __name__ == "__main__":

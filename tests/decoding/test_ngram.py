@@ -32,6 +32,15 @@ def test_a_longer_match_has_better_odds():
     assert guess_after(SOURCE, SOURCE[:20]).chance > 0.8 > 0.4 > guess_after(SOURCE, SOURCE[:1]).chance
 
 
+@pytest.mark.parametrize("split", [0, 6, 12])
+def test_a_short_match_is_trusted_where_its_token_has_always_gone_on_that_way(split):
+    def chance(followers):
+        text = [0] + [token for place, each in enumerate(followers) for token in (1, each, 50 + place)]
+        return guess_after(text[: 1 + split], [*text[1 + split :], 1]).chance
+
+    assert chance([2, 2, 2, 2]) > 2 * chance([3, 4, 5, 2])
+
+
 @pytest.mark.parametrize(
     ("edit", "expected"),
     [([6], 121), ([7, 8, 121], 122), ([7, 120], 121), ([122], 123)],

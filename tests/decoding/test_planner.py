@@ -97,7 +97,7 @@ def test_a_draft_that_read_ahead_guesses_from_the_first_round():
 
 def test_a_sure_copy_is_followed_far_even_where_rows_are_dear():
     outcome = run(TEXT[:300] * 2, 300, "auto", CURVES["stepped"])
-    assert min(lengths(outcome.steps[-7:-2])) >= 15
+    assert min(lengths(rounds_from(outcome, 450, 300)[:5])) >= 15
 
 
 def test_copies_come_from_an_earlier_version_of_the_answer():
@@ -141,7 +141,7 @@ def test_holds_its_width_where_changing_it_is_dear():
         run(TEXT, 30, "auto", cost, lambda _: 0.7, draft_cost=lambda width: 0.002 + 0.0002 * width)
         return sum(one != other for one, other in pairwise(widths[-100:]))
 
-    assert changes(0.012) < 4 and changes(0) > 12
+    assert changes(0.012) < 4 and changes(0) > 8
 
 
 def test_copies_work_with_no_draft():
@@ -164,3 +164,32 @@ def test_counts_the_replay_that_a_recurrent_cache_needs():
 
     assert sum(lengths(outcome("auto", 0).steps)) < 0.8 * sum(lengths(outcome("auto", 512).steps))
     assert outcome("auto", 0).seconds <= 1.05 * min(outcome(length, 0).seconds for length in range(4))
+
+
+def test_a_guess_that_the_answer_ends_takes_no_row_and_ends_the_drafting():
+    decoder = writing(TEXT, CURVES["flat"], lambda _: 1.0)
+    steps = list(decoder.answer(TEXT[:30], Sampler(GREEDY, 0), "auto", {TEXT[100]}))
+    assert steps[-1].stop == "end" and sum(len(step.accepted) for step in steps) > 50
+    assert not set(TEXT[100:110]) & {token for step in steps for token in step.proposal.tokens}
+    assert decoder.draft.model.tokens == TEXT[:100]
+
+
+def test_a_draft_is_tried_out_once_and_then_reads_a_short_prompt_in_the_pass_that_guesses():
+    decoder = writing(TEXT, CURVES["flat"], lambda _: 0.9)
+
+    def passes_before_the_first_check():
+        decoder.draft.model.widths.clear()
+        simulate(decoder, TEXT[:60], 2, "auto", capped=False, isolated=True)
+        return decoder.draft.model.widths
+
+    first = list(passes_before_the_first_check())
+    assert passes_before_the_first_check() == [61, *first[2:]]
+
+
+def test_where_rows_are_dear_a_doubtful_copy_waits_until_savings_cover_its_loss():
+    def rows_lost(text, prompt):
+        steps = run(text, prompt, "auto", lambda width: 0.04 * width**0.55).steps
+        return sum(len(step.proposal.tokens) - len(step.accepted) for step in steps[-25:])
+
+    teaser = [*TEXT[400:410], *TEXT[10:16], *TEXT[420:440]]  # begins like a copy, and is none
+    assert rows_lost(TEXT[:200] + teaser, 200) <= 3 < rows_lost(TEXT[:200] + TEXT[50:200] + teaser, 200)

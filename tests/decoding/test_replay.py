@@ -15,6 +15,8 @@ def test_the_replay_reports_each_card_and_a_useless_draft_gains_less(tmp_path, c
     good, useless = gains(big), gains(write_tiny(tmp_path / "other.gguf", seed=5))
     assert list(good) == ["cuda-dense", "spark-dense", "mac-dense", "cuda-moe"]
     for card in good:
-        assert good[card]["auto"] > useless[card]["auto"] > 0.95
+        assert min(good[card]["auto"], useless[card]["auto"]) > 0.95
+        assert good[card]["auto_read_ahead"] > 1.05 > useless[card]["auto_read_ahead"]
+        assert good[card]["auto"] > 2 or card == "cuda-moe"  # there, one answer is too short to repay a trial
         assert useless[card]["server_default"] < 1
         assert useless[card]["server_default"] <= useless[card]["server_best"]

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outrider.decoding.sampling import Sampler, gumbel_noise, top_ids
+from outrider.decoding.noise import gumbel_noise
+from outrider.decoding.sampling import Sampler, top_ids
 from outrider.errors import OutriderError
 from outrider.settings import Sampling
 
@@ -63,7 +64,16 @@ def test_a_draft_with_the_same_logits_guesses_the_pick(temperature):
         assert token == sampler.pick(LOGITS, range(position))
         assert 0 < confidence <= 1
         tokens, shares = sampler.ranking(LOGITS, range(position), 4)
-        assert (tokens[0], shares[0]) == (token, pytest.approx(confidence)) and len(set(tokens)) == 4
+        assert tokens[0] == token and len(set(tokens)) == 4 and 0 < sum(shares) <= 1
+
+
+def test_a_guess_that_won_by_luck_is_less_sure_than_one_that_won_on_merit():
+    sampler, logits = Sampler(Sampling(temperature=1, top_p=1), 3), np.array([2, 0], np.float32)
+    for position in range(200):
+        token, lead, _ = sampler.guess(logits, range(position))
+        share = sampler.ranking(logits, range(position), 2)[1][0]
+        if lead < 0.8:
+            assert (share > lead) == (token == 0)
 
 
 @pytest.mark.parametrize(("top_p", "min_p"), [(1, 0), (0.95, 0), (0.5, 0), (1, 0.003)])

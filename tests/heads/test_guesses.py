@@ -151,12 +151,20 @@ def test_auto_gains_from_a_good_head_and_the_sampled_text_stays(pair, name):
         assert {Origin.DRAFT, Origin.COPY} == {origin for each in steps for origin in each.proposal.origins}
 
 
+class SecondBest(Sampler):
+    """At every third place, the head's guess comes as a runner-up."""
+
+    def ranking(self, logits, text, count):
+        tokens, shares = super().ranking(logits, text, count)
+        return (tokens, shares) if len(text) % 3 else (tokens[1::-1], [0.7, 0.25])
+
+
 def test_a_path_through_a_leaf_hands_the_head_its_own_rows(pair):
     sampling = Sampling(temperature=1.5, top_k=0, top_p=1, min_p=0)
     with decoder_of(pair("eagle3", ring=True), branches=8) as decoder:
         seen, note = [], decoder.head.note
         decoder.head.note = lambda each, text: (seen.append(each), note(each, text))
-        steps = answer(decoder, IN_ORDER, 300, "auto", sampling)
+        steps = list(decoder.answer(IN_ORDER, SecondBest(sampling, 5), "auto", (), 100))
     assert any(each.accepted != list(range(len(each.accepted))) for each in steps)
     for each in seen:  # a ring's first tap is the token's own embedding
         syllables = np.maximum(np.array(each.tokens) - FIRST_WORD, 0)

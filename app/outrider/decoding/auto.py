@@ -1,47 +1,55 @@
 """Auto: asks the proposers for what planning finds worth its time, and tells planning how it went."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from operator import attrgetter
 
+from outrider.decoding.copying import Copies
 from outrider.decoding.loop import Policy
 from outrider.decoding.model import Timed
 from outrider.decoding.planning.acceptance import LIKELY, Acceptance, Candidate, Scored
 from outrider.decoding.planning.odds import Odds
 from outrider.decoding.planning.plan import HOPELESS, Branch, Plan
-from outrider.decoding.planning.prices import DraftCost, Prices, after_width
+from outrider.decoding.planning.prices import DraftCost, Prices, Tariff
 from outrider.decoding.planning.schedule import PROBE_TOKENS, Retries, Schedule
 from outrider.decoding.proposers.base import ModelProposer, Proposer
 from outrider.decoding.records import Activity, Origin, Proposal
 
-# Odds multiply along a chain, and so do their errors. The chains that look best are the overrated ones.
-_CAUTION = 0.92  # at most: a sure copy has little room to be wrong in
-_WORTH_FOLLOWING = 0.04  # a leaf with better odds is carried on by copies
+_WORTH_FOLLOWING = 0.1  # a leaf with better odds is carried on by copies
 _FORGETTING = 0.003  # per token that the draft sits out
 _CHANCE = attrgetter("chance")
 
 
 class Auto(Policy):
-    def __init__(self, main: Timed, proposers: Sequence[Proposer], odds: Odds, retries: Retries) -> None:
+    def __init__(
+        self,
+        main: Timed,
+        proposers: Sequence[Proposer],
+        odds: Odds,
+        retries: Retries,
+        end_tokens: Container[int],
+    ) -> None:
+        self._end_tokens = end_tokens
         self.proposers, self._main, self._retries = proposers, main, retries
-        self._copiers = [each for each in proposers if not isinstance(each, ModelProposer)]
+        copiers = [each for each in proposers if not isinstance(each, ModelProposer)]
+        self._copies = Copies(copiers, odds, end_tokens)
         self._draft = next((each for each in proposers if isinstance(each, ModelProposer)), None)
         self.activity = Activity.DRAFTING if self._draft else Activity.NOTHING_TO_COPY
         self._acceptance, self._schedule = Acceptance(odds), Schedule(retries)
-        self._useless: bool | None = None
+        self._useless: bool | None = False if retries.draft_is_proven else None
         self._width = 0  # of the last pass
         self._lessons: list[Callable[[], None]] = []
 
     def propose(self, text: list[int], room: int, wanted: int | None) -> Proposal:
         self._plan = plan = self._start(text, 0 if self._schedule.retries_plain_step else room, wanted)
-        prices, copyable = plan.prices, plan.has_likely_copy
+        prices = plan.prices
         draft_seconds, drafting, reading = self._run_draft(text, wanted)
         guesses, parents, leaves, expected = plan.tree(self._branches(text))
         rows = len(guesses) + prices.padding(len(guesses))
 
         steps = (prices.seconds(rows) + drafting) / prices.step
         padding = self._schedule.retry_width(prices, rows) - len(guesses)
-        self._schedule.expect(copyable, 1 + expected, steps, reading / prices.step, draft_seconds > 0)
+        self._schedule.expect(1 + expected, steps, reading / prices.step, draft_seconds > 0)
         tokens, origins = [each.token for each in guesses], tuple([each.origin for each in guesses])
         only_copies = len(tokens) > 1 and Origin.DRAFT not in origins
         activity = (
@@ -52,15 +60,10 @@ class Auto(Policy):
 
     def learn(self, text: list[int], new: int, width: int, seconds: float) -> None:
         start = len(text) - new
-        tokens, text[start:] = text[start:], []
-        copies = []
-        for token in tokens:  # copies are scored on every token, verified or not
-            copies.append([each for copier in self._copiers for each in copier.propose(text, len(text))])
-            text.append(token)
         self._schedule.note(new, width)
         self._lessons += [
             partial(self._learn_cost, width, start, seconds, width != self._width),
-            partial(self._learn_odds, self._plan, tokens, copies),
+            partial(self._learn_odds, self._plan, text[start:], self._copies.end_round(text, new)),
         ]
         self._width = width
 
@@ -74,7 +77,7 @@ class Auto(Policy):
         stalled = costs.stalled(width, seconds, costs.seconds(width, position))
         if not stalled and costs.observe(width, position, seconds, changed):
             self._retries.doubt_all()
-        self._seconds = costs.prices(position)
+        self._tariff = Tariff(costs.prices(position).tolist(), width, costs.change)
 
     def _learn_odds(self, plan: Plan, tokens: list[int], copies: list[list[Candidate]]) -> None:
         for token, found in zip(tokens, copies, strict=True):
@@ -94,12 +97,14 @@ class Auto(Policy):
     def _start(self, text: list[int], room: int, wanted: int | None) -> Plan:
         model, costs, known = self._main.model, self._main.costs, len(text)
         limit = room if wanted is None else min(room, wanted - 1)
-        copies = self._copy(text, known, 1.0, limit)
         if not self._width:
-            self._seconds = costs.prices(known)
-        seconds = after_width(self._seconds, self._width, costs.change)
-        speed_up = self._schedule.speed_up(copyable=bool(copies) and copies[0].chance > LIKELY)
-        prices = Prices(seconds, speed_up, known - len(model.tokens), room, model.free_rewind)
+            self._tariff = Tariff(costs.prices(known).tolist(), 0, costs.change)
+        copies = self._copies.follow(text, known, 1.0, limit)
+        chance = copies[0].chance if copies else 0.0
+        if self._draft and chance <= LIKELY:
+            chance = self._acceptance.forecast.mean
+        speed_up, caution = self._schedule.speed_up, self._schedule.caution(chance)
+        prices = Prices(self._tariff, speed_up, caution, known - len(model.tokens), room, model.free_rewind)
         plan = Plan(prices, min(limit, prices.most_guesses), model.branches)
         plan.copies = copies[: plan.limit]
         return plan
@@ -124,10 +129,10 @@ class Auto(Policy):
 
     def _branches(self, text: list[int]) -> list[Branch]:
         plan, known = self._plan, len(text)
-        for place, survival, guesses in (branches := plan.rivals()):
+        for place, survival, guesses in (branches := plan.rivals(self._end_tokens)):
             if survival > _WORTH_FOLLOWING:
                 text += [each.token for each in plan.chain[:place] + guesses]
-                guesses += self._copy(text, known, survival, plan.limit)
+                guesses += self._copies.follow(text, known, survival, plan.limit)
                 del text[known:]
         return branches
 
@@ -156,48 +161,40 @@ class Auto(Policy):
             if first and not any(each.token == token for drafted, token in tried for each in drafted):
                 self._useless = True
                 return Activity.TOO_FEW_KEPT
+            self._retries.draft_is_proven |= first
         self._useless = False if first else self._useless
         return activity
 
     def _ask(self, draft: ModelProposer, text: list[int], cost: DraftCost) -> None:
         """Extend the chain, and `text` with it, for as long as the draft is worth its time."""
-        plan, known = self._plan, len(text)
+        plan, known, far = self._plan, len(text), draft.reads_ahead
         while len(plan.chain) < plan.limit and plan.survival > HOPELESS:
-            ahead = plan.worth_reading(cost)
+            ahead = plan.worth_reading(cost) if far else []
             if plan.is_worth_asking(ahead, cost, self._acceptance.forecast):
                 for drafted in draft.propose_along(text, known, [each.token for each in ahead]):
                     copy = plan.copies[0] if plan.copies else None
-                    weighed = plan.weighed[len(plan.chain)] = self._acceptance.weigh(
-                        drafted, copy, plan.has_leaves
-                    )
-                    self._add(text, max(weighed, key=_CHANCE))
+                    weighed = self._acceptance.weigh(drafted, copy, plan.least_rival)
+                    plan.weighed[len(plan.chain)] = weighed
+                    # An end needs no row: nothing follows it.
+                    if not (going_on := [each for each in weighed if each.token not in self._end_tokens]):
+                        plan.copies = []
+                        return
+                    self._add(text, max(going_on, key=_CHANCE), far)
                     if not copy or copy.token != text[-1]:
                         break
             elif plan.has_likely_copy:
                 for copy in ahead or plan.copies[:1]:
-                    self._add(text, copy)
+                    self._add(text, copy, far)
             else:
-                return
-
-    def _add(self, text: list[int], guess: Scored) -> None:
-        text.append(guess.token)
-        self._plan.add(guess)
-        if not self._plan.copies:
-            self._plan.copies = self._copy(
-                text, len(text) - len(self._plan.chain), self._plan.survival, self._plan.limit
-            )
-
-    def _copy(self, text: list[int], known: int, survival: float, limit: int) -> list[Scored]:
-        """How `text`, whose guesses hold with the chance `survival`, would go on by copies alone."""
-        copies, end, chance_of = [], len(text), self._acceptance.odds.chance
-        while len(text) - known < limit and survival > HOPELESS:
-            found = [each for copier in self._copiers for each in copier.propose(text, known)]
-            if not found:
                 break
-            chance, token, clues = max([(chance_of(clues), token, clues) for token, clues in found])
-            chance *= max(_CAUTION, chance**0.5)
-            copies.append(Scored(token, chance, clues, Origin.COPY))
-            text.append(token)
-            survival *= chance
-        del text[end:]
-        return copies
+        if plan.copies and not far:
+            plan.copies = self._copies.follow(text, known, plan.survival, plan.limit)
+
+    def _add(self, text: list[int], guess: Scored, far: bool) -> None:
+        """Unless the draft reads copies `far` ahead, only the next one matters for now."""
+        plan = self._plan
+        text.append(guess.token)
+        plan.add(guess)
+        if not plan.copies:
+            limit = plan.limit if far else min(plan.limit, len(plan.chain) + 1)
+            plan.copies = self._copies.follow(text, len(text) - len(plan.chain), plan.survival, limit)

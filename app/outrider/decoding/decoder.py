@@ -38,6 +38,7 @@ class Decoder:
         on_progress: Callable[[str, float], None] = lambda *_: None,
         isolated: bool = False,
         extra_texts: Sequence[Sequence[int]] = (),
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[Verified]:
         """An `isolated` answer starts from empty caches and scratch odds, and leaves the learnt ones be."""
         for timed in filter(None, (self.main, self.draft) if isolated else ()):
@@ -55,10 +56,10 @@ class Decoder:
             model = next(each for each in proposers if isinstance(each, ModelProposer))
             policy = Fixed(model, speculation, partial(on_progress, "The draft is reading the prompt"))
         elif proposers:
-            policy = Auto(self.main, proposers, Odds() if isolated else self.odds, self._retries)
+            policy = Auto(self.main, proposers, Odds() if isolated else self.odds, self._retries, end_tokens)
         reading = partial(on_progress, "Reading the prompt")
         steps = speculate(
-            self.main.model, prompt, sampler, policy, end_tokens, max_tokens, self._clock, reading
+            self.main.model, prompt, sampler, policy, end_tokens, max_tokens, self._clock, reading, meanwhile
         )
         return (_as_foreign(each) if head.is_foreign else each for each in steps) if head else steps
 

@@ -1,6 +1,6 @@
 """The speculative loop: prefill, then propose, verify and rewind. Off is the same loop with no guesses."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from outrider.decoding.model import Clock, Model, OnProgress, Pass, shared_length
 from outrider.decoding.proposers.base import Proposer
@@ -45,10 +45,12 @@ def speculate(
     max_tokens: int | None,
     clock: Clock,
     on_progress: OnProgress | None = None,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Iterator[Verified]:
     """Yield the outcome of each pass of the main model. The last one says why the answer ended.
 
     Between rounds the cache holds a prefix of `text` and never its last token, whose logits we need.
+    `meanwhile` is the caller's work for the time in which a card verifies.
     """
     text = list(prompt)
     limit = None if max_tokens is None else len(text) + max_tokens
@@ -60,6 +62,10 @@ def speculate(
 
     def show_read(width: int) -> None:
         show(len(main.tokens) - width, range(width))
+
+    def while_verifying() -> None:
+        meanwhile()
+        policy.meanwhile()
 
     proposal, width, began = Proposal(activity=policy.activity), 0, clock()
     main.tap([layer for each in policy.proposers for layer in each.taps])
@@ -114,4 +120,4 @@ def speculate(
             main.checkpoint()
         filler = range(len(proposal.tokens) - 1, len(extra) - 1)
         parents = [*proposal.parents, *filler] if proposal.leaves else ()
-        rows = main.decode(batch, len(extra) + 1, parents, policy.meanwhile)
+        rows = main.decode(batch, len(extra) + 1, parents, while_verifying)

@@ -6,15 +6,14 @@ same noise can guess the sampled token. So a seed gives one text, with any draft
 """
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from outrider.decoding.constraint import Constraint, Mask
 from outrider.decoding.model import Logits
+from outrider.decoding.noise import Ids, Scores, gumbel_noise, lucky_ids, mix
 from outrider.decoding.penalties import Penalties
 from outrider.errors import OutriderError
 from outrider.settings import Sampling
@@ -22,18 +21,11 @@ from outrider.settings import Sampling
 PENALTY_WINDOW = 64
 _GREEDY_RIVALS = 16  # enough runners-up to judge a greedy guess's confidence
 _LEADERS = 128  # with no top-k, these are sorted and the rest only searched
-_HASHED_AT_ONCE = 16384  # ids: small enough to stay in the processor's cache
 _BLOCKS = 64
 _BLOCK_NUMBERS = np.arange(_BLOCKS)[:, None]
-_MASK = 2**64 - 1
-_GOLDEN, _MIX_1, _MIX_2 = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
-# As NumPy scalars too: converting a Python int costs more than the arithmetic on forty ids.
-_GOLDEN_64, _TO_52_BITS = np.uint64(_GOLDEN), np.uint64(12)
-_MIXING = (np.uint64(30), np.uint64(_MIX_1)), (np.uint64(27), np.uint64(_MIX_2))
-
-Ids = NDArray[np.intp]
-Scores = NDArray[np.float64]
-Bits = NDArray[np.uint64]
+_RIVALS_WITHIN = 5.0  # logits: a draft's guess is judged against the tokens this near its best
+# A draft is least right about its unlikely tokens, so a guess that won by luck is less sure than it looks.
+_TRUST_IN_NOISE = 0.6
 
 
 class BrokenLogitsError(OutriderError):
@@ -50,42 +42,22 @@ class Guess(NamedTuple):
     shortlist: Ids
 
 
-def _mix(value: int) -> int:
-    value = (value ^ (value >> 30)) * _MIX_1 & _MASK
-    value = (value ^ (value >> 27)) * _MIX_2 & _MASK
-    return value ^ (value >> 31)
+class Rules(NamedTuple):
+    """What a short cut needs to know. Distances are in logits, from the best."""
+
+    mixed_seed: int
+    temperature: float  # 0 if greedy
+    top_p: float
+    floor: float  # min-p's
+    reach: float  # no token that is further down survives
+    rivals_within: float
+    trust_in_noise: float
+    top_k: int
 
 
-def _noise_bits(seed: int, position: int, multiples: Bits, out: Bits | None = None) -> Bits:
-    """SplitMix64, indexed by token id, so that only the surviving candidates need noise."""
-    bits: Bits = np.add(multiples, np.uint64(_mix((_mix(seed) + (position + 1) * _GOLDEN) & _MASK)), out=out)
-    for shift, factor in _MIXING:
-        bits ^= bits >> shift
-        bits *= factor
-    return bits
-
-
-def gumbel_noise(seed: int, position: int, ids: Ids) -> Scores:
-    bits = _noise_bits(seed, position, ids.view(np.uint64) * _GOLDEN_64)
-    uniform = ((bits >> _TO_52_BITS) + 0.5) * 2.0**-52
-    noise: Scores = -np.log(-np.log(uniform))
-    return noise
-
-
-@lru_cache(maxsize=1)
-def _multiples(size: int) -> Bits:
-    return np.arange(size, dtype=np.uint64) * _GOLDEN_64
-
-
-def _lucky_ids(seed: int, position: int, size: int, noise: float) -> Ids:
-    """Every id whose noise is at least `noise`. Noise rises with its bits, so this needs no logarithm."""
-    least = np.uint64(max(0, int(math.exp(-math.exp(-max(noise, -10))) * 2**52) - 2) << 12)
-    multiples, scratch, lucky = _multiples(size), np.empty(_HASHED_AT_ONCE, np.uint64), np.empty(size, bool)
-    for start in range(0, size, _HASHED_AT_ONCE):
-        part = multiples[start : start + _HASHED_AT_ONCE]
-        bits = _noise_bits(seed, position, part, scratch[: len(part)])
-        np.greater_equal(bits, least, out=lucky[start : start + len(part)])
-    return lucky.nonzero()[0]
+Ranking = tuple[list[int], list[float]]
+# From the logits, the position and how many to rank (0 for a bare pick). None leaves it to NumPy.
+ShortCut = Callable[[Logits, int, int], Ranking | None]
 
 
 def top_ids(logits: Logits, count: int) -> Ids:
@@ -121,7 +93,12 @@ class Sampler:
     """
 
     def __init__(
-        self, sampling: Sampling, seed: int, start: int = 0, constraint: Constraint | None = None
+        self,
+        sampling: Sampling,
+        seed: int,
+        start: int = 0,
+        constraint: Constraint | None = None,
+        short_cut: Callable[[Rules], ShortCut | None] = lambda _: None,
     ) -> None:
         penalties = sampling.presence_penalty, sampling.frequency_penalty
         self._penalties = Penalties(*penalties, start) if any(penalties) else None
@@ -130,6 +107,7 @@ class Sampler:
         self._seed = seed
         self._greedy = sampling.temperature == 0 or sampling.top_k == 1
         self._floor = math.log(sampling.min_p) if sampling.min_p else -math.inf
+        self._short_cut = short_cut(rules) if (rules := self._rules()).reach < math.inf else None
 
     def pick(self, logits: Logits, text: Sequence[int]) -> int:
         logits = self._penalised(logits, text)
@@ -141,6 +119,8 @@ class Sampler:
             if math.isnan(logits[token := int(logits.argmax())]):
                 raise BrokenLogitsError
             return token
+        if self._short_cut and (found := self._short_cut(logits, len(text), 0)):
+            return found[0][0]
         ids, gaps, survivors = self._filter(logits, text)
         if survivors == 1:
             return int(ids[0])
@@ -152,30 +132,49 @@ class Sampler:
         best = scores[:survivors].argmax()
         return Guess(int(ids[best]), 1 / float(np.exp(np.minimum(scores - scores[best], 0)).sum()), ids)
 
-    def ranking(self, logits: Logits, text: Sequence[int], count: int) -> tuple[list[int], list[float]]:
+    def ranking(self, logits: Logits, text: Sequence[int], count: int) -> Ranking:
         """A draft's pick, then its runners-up after the noise, and the share of its belief that each has."""
+        logits = self._for_guess(logits, text)
+        if self._short_cut and (found := self._short_cut(logits, len(text), count)):
+            return found
         try:
-            ids, scores, survivors = self.candidates(logits, text)
+            ids, scores, survivors = self._scored(logits, text)
         except BrokenLogitsError:
             return [0], [0.0]  # a broken draft must not end the main model's answer
         best = scores[:survivors].argmax()
-        weights = np.exp(np.minimum(scores - scores[best], 0))
+        if not self._greedy:
+            scores = _TRUST_IN_NOISE * scores + (1 - _TRUST_IN_NOISE) * logits[ids]
+        weights = np.exp(scores - scores.max())
         scores[best] = np.inf
         order = (-scores).argsort()[:count]
         return ids[order].tolist(), (weights[order] / weights.sum()).tolist()
 
     def candidates(self, logits: Logits, text: Sequence[int]) -> tuple[Ids, Scores, int]:
         """The leading ids, their scores in logit units with the noise in, and how many pass the filters."""
+        return self._scored(self._for_guess(logits, text), text)
+
+    def _for_guess(self, logits: Logits, text: Sequence[int]) -> Logits:
         logits = self._penalised(logits, text)
         if self._penalties:
             logits = self._penalties.for_guess(logits, text)
-        if self.constraint:
-            logits = _masked(logits, self.constraint.for_guess(text))
+        return _masked(logits, self.constraint.for_guess(text)) if self.constraint else logits
+
+    def _scored(self, logits: Logits, text: Sequence[int]) -> tuple[Ids, Scores, int]:
         if self._greedy:
             ids = _leaders(logits, _GREEDY_RIVALS)
             return ids, logits[ids].astype(np.float64), 1
         ids, gaps, survivors = self._filter(logits, text)
         return ids, self._perturbed(ids, gaps, text), survivors
+
+    def _rules(self) -> Rules:
+        top_k, top_p, reach = min(self._sampling.top_k, 2**31), self._sampling.top_p, -self._floor
+        if self._greedy:
+            return Rules(0, 0.0, 1.0, 0.0, 0.0, _RIVALS_WITHIN, 0.0, 0)
+        if top_k and 0 < top_p < 1:
+            # All those further down, together, would not outweigh what top-p leaves out.
+            reach = min(reach, max(math.log(top_k * top_p / (1 - top_p)), 0.0))
+        seed, temperature = mix(self._seed), self._sampling.temperature
+        return Rules(seed, temperature, top_p, self._floor, reach, _RIVALS_WITHIN, _TRUST_IN_NOISE, top_k)
 
     def _perturbed(self, ids: Ids, gaps: Scores, text: Sequence[int]) -> Scores:
         # Scaling the noise, not the logits, has the same argmax and is safe at tiny temperatures.
@@ -219,7 +218,7 @@ class Sampler:
     ) -> tuple[int, float] | None:
         """The id and gap of the best survivor outside the `leaders`, if its noise lets it beat them all."""
         best = self._perturbed(leaders, gaps, text).max()
-        ids = _lucky_ids(
+        ids = lucky_ids(
             self._seed, len(text), len(logits), float(best - gaps[-1]) / self._sampling.temperature
         )
         gaps = logits[ids].astype(np.float64) - float(logits[leaders[0]])

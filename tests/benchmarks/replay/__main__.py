@@ -3,6 +3,7 @@
 python -m tests.benchmarks.replay MAIN.gguf DRAFT.gguf WORKLOADS [--json]
 
 Gains are over plain decoding, after the first token. Python's own time is left out.
+The server's draft has read the prompt by then. Auto's pays for that, or else has read ahead, as while typing.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from statistics import geometric_mean
 from outrider import paths
 from outrider.measure.workloads import read_workloads
 from outrider.runtime.devices import local_backends
+from outrider.runtime.kernels import choice
 from outrider.runtime.model import LlamaModel
 from outrider.settings import ModelSettings
 from tests.benchmarks.replay.cards import CARDS, PROCESSOR, Pace, auto_steps, measured
@@ -43,6 +45,7 @@ def replay(cards, traces, draft):
             pace = Pace(card, card.main, card.change)
             server[rule] = gain(traces, [server_steps(card, each, pace) for each in rounds[rule]])
         steps = list(auto_steps(card, traces, draft))
+        ahead = list(auto_steps(card, traces, draft, read_ahead=True))
         yield (
             name,
             {
@@ -53,6 +56,7 @@ def replay(cards, traces, draft):
                 "auto_worst_prompt": min(
                     len(trace.answer) / cost for trace, cost in zip(traces, steps, strict=True)
                 ),
+                "auto_read_ahead": gain(traces, ahead),
             },
         )
 
@@ -79,6 +83,8 @@ def main(words=None):
         except (OSError, ValueError, LookupError, TypeError) as error:
             parser.error(f"{asked.measured} is not an output of tests.benchmarks.card: {error!r}")
 
+    choice.use("own", asked.threads, 0)
+
     def opened(path):
         return closing(LlamaModel(ModelSettings(path, 0), CONTEXT, asked.threads, local_backends()))
 
@@ -100,10 +106,12 @@ def main(words=None):
         print(json.dumps(results))
         return
     print(f"Simulated, not measured: gains over plain decoding on {len(traces)} answers")
-    print(f"{'':12}{'Auto':>8}{'server':>8}{'its best':>10}{'Auto / best':>13}{'worst prompt':>14}")
+    headings = "Auto", "server", "its best", "Auto / best", "worst prompt", "read ahead", "/ best"
+    print(f"{'':12}", *(f"{each:>12}" for each in headings))
     for name, each in results.items():
-        _, auto, default, best, worst = each.values()
-        print(f"{name:12}{auto:7.2f}x{default:7.2f}x{best:9.2f}x{auto / best:12.2f}x{worst:13.2f}x")
+        _, auto, default, best, worst, ahead = each.values()
+        gains = auto, default, best, auto / best, worst, ahead, ahead / best
+        print(f"{name:12}", *(f"{each:11.3f}x" for each in gains))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outrider.decoding.planning.odds import Odds
 from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.fit.curves import Curve, curves
 from outrider.settings import MAX_CHECK_ROWS
 from tests.support.simulation import FakeClock, FakeModel, decoder_of
 
-END = 0  # stands for the end of an answer
 _BULK_ROWS = 128
 
 
@@ -89,7 +89,7 @@ class Replayed(FakeModel):
         return self._rows[: len(positions)]
 
 
-def auto_steps(card, traces, draft, speculation="auto"):
+def auto_steps(card, traces, draft, speculation="auto", read_ahead=False):
     """What each answer costs after its first token, in plain steps. Auto is not told how long it will be."""
     clock, size = FakeClock(), draft.vocabulary_size
     main = Replayed(Pace(card, card.main, card.change), clock, size)
@@ -98,10 +98,14 @@ def auto_steps(card, traces, draft, speculation="auto"):
     decoder = decoder_of(main, small)
     small.top = lambda tokens, position: draft.top(tokens[:position])
     for trace in traces:
-        whole = trace.prompt + trace.answer
-        main.top = lambda _, position, whole=whole: (whole[position] if position < len(whole) else END, 0)
-        times, tokens = [], []
-        for step in decoder.answer(trace.prompt, trace.sampler, speculation, {END}, isolated=True):
+        whole = [*trace.prompt, *trace.answer, min(trace.end_tokens)]
+        main.top = lambda _, position, whole=whole: (whole[min(position, len(whole) - 1)], 0)
+        decoder.odds, times, tokens = Odds(), [], []
+        main.rewind(0)
+        small.rewind(0)
+        if read_ahead:
+            decoder.read_ahead(trace.prompt)
+        for step in decoder.answer(trace.prompt, trace.sampler, speculation, trace.end_tokens):
             times.append(clock())
             tokens += step.tokens
         assert tokens == trace.answer

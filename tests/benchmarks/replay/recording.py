@@ -12,6 +12,7 @@ from outrider.decoding.model import shared_length
 from outrider.decoding.sampling import Sampler, top_ids
 from outrider.prompting.builder import PromptBuilder
 from outrider.prompting.message import Message, Prompt
+from outrider.runtime.kernels.sampling import short_cut
 from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import MAX_CHECK_ROWS, Sampling
 from tests.support.runtime import tokens_of
@@ -26,10 +27,11 @@ class Trace:
     temperature: float
     prompt: list[int]
     answer: list[int]
+    end_tokens: frozenset[int]
 
     @property
     def sampler(self):
-        return Sampler(Sampling(temperature=self.temperature), SEED)
+        return Sampler(Sampling(temperature=self.temperature), SEED, short_cut=short_cut)
 
 
 class Memo(dict):
@@ -59,7 +61,7 @@ def record(main, workloads, memo):
             )
             memo[key] = tokens_of(steps)
             memo.save()
-        yield Trace(workload.name, temperature, prompt, memo[key])
+        yield Trace(workload.name, temperature, prompt, memo[key], vocabulary.end_tokens)
 
 
 class Draft:

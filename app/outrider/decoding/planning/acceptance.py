@@ -13,8 +13,10 @@ RANKS = 8  # candidates that a model proposer gives
 LIKELY = 0.7  # a copy with better odds needs no draft to find it, at most to confirm it
 _CONFIDENCE_EDGES = (0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
 _SHARE_EDGES = (0.01, 0.025, 0.05, 0.1, 0.18, 0.28)
+_BY_CONFIDENCE = [(DRAFT, ("confidence", level)) for level in range(len(_CONFIDENCE_EDGES) + 1)]
+_BY_SHARE = [(RUNNER_UP, ("share", level)) for level in range(len(_SHARE_EDGES) + 1)]
 _COPY_EDGES = (0.25, 0.5, 0.8)
-_USUAL_SHARES = np.array((0.05, 0.11, 0.12, 0.13, 0.14, 0.15, 0.13, 0.17))  # of guesses, by confidence
+_USUAL_SHARES = np.array((0.09, 0.13, 0.13, 0.12, 0.12, 0.12, 0.1, 0.19))  # of guesses, by confidence
 _SHARE_MEMORY = 0.95
 _NEW_ANSWER = 0.5  # the share of what was learnt that is let go: it may be another kind of text
 
@@ -33,12 +35,10 @@ class Scored(NamedTuple):
 
 def ranked(tokens: list[int], shares: list[float]) -> list[Candidate]:
     """A model's guess, then its runners-up, each with its share of the model's belief."""
-    best = Candidate(tokens[0], (DRAFT, ("confidence", bisect(_CONFIDENCE_EDGES, shares[0]))))
-    others = zip(tokens[1:], shares[1:], strict=True)
-    return [
-        best,
-        *[Candidate(token, (RUNNER_UP, ("share", bisect(_SHARE_EDGES, share)))) for token, share in others],
-    ]
+    found = [Candidate(tokens[0], _BY_CONFIDENCE[bisect(_CONFIDENCE_EDGES, shares[0])])]
+    for token, share in zip(tokens[1:], shares[1:], strict=True):
+        found.append(Candidate(token, _BY_SHARE[bisect(_SHARE_EDGES, share)]))
+    return found
 
 
 class Acceptance:
@@ -55,8 +55,11 @@ class Acceptance:
     def score(self, token: int, clues: Clues, origin: Origin) -> Scored:
         return Scored(token, self.odds.chance(clues), clues, origin)
 
-    def weigh(self, drafted: list[Candidate], copy: Scored | None, runners_up: bool = False) -> list[Scored]:
-        """The draft's guess, then the copy's if that differs, each judged in the light of the other."""
+    def weigh(self, drafted: list[Candidate], copy: Scored | None, least: float = 1.0) -> list[Scored]:
+        """The draft's guess, then the copy's if that differs, each judged in the light of the other.
+
+        Then the runners-up that may have a chance of `least`, or be likelier than a guess that won by luck.
+        """
         (token, clues), agreement = drafted[0], 0
         copied, level = (copy.token, bisect(_COPY_EDGES, copy.chance)) if copy else (None, 0)
         if copy is None:
@@ -87,9 +90,10 @@ class Acceptance:
                 self.score(token, (*clues, ("copy differs", level)), Origin.DRAFT),
                 self.score(copy.token, doubts, Origin.COPY),
             ]
-        for token, clues in drafted[1:] if runners_up else ():
-            if not clues[1][1]:
-                break  # too unlikely to be worth a row on any device
+        lowest = bisect(_SHARE_EDGES, least) or 1  # the very lowest is not worth a row on any device
+        for token, clues in drafted[1:]:
+            if clues[1][1] < lowest:
+                break
             if token != copied:
                 weighed.append(self.score(token, (*clues, ("beside copy", agreement)), Origin.DRAFT))
         return weighed
@@ -109,6 +113,6 @@ class Acceptance:
     @property
     def forecast(self) -> Forecast:
         if self._forecast is None:
-            chances = [self.odds.chance((DRAFT, ("confidence", level))) for level in range(len(self._shares))]
-            self._forecast = Forecast(self._shares.copy(), np.array(chances))
+            chances = [self.odds.chance(clues) for clues in _BY_CONFIDENCE]
+            self._forecast = Forecast(self._shares.tolist(), chances)
         return self._forecast

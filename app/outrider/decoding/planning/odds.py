@@ -21,28 +21,30 @@ RUNNER_UP: Clue = ("runner-up", 0)
 # Where the weights start, by clue and level: the output of tests/benchmarks/fit_odds.py, smoothed.
 PRIORS: dict[str, tuple[float, ...]] = {
     "copy": (0.0,),
-    "match length": (-1.0, 0.4, 0.5, 0.9, 1.0, 1.5, 1.8, 2.3, 3.2),
-    "own match length": (-1.4, -0.5, -0.2, -0.2, -0.1, 0.3, 1.2, 2.1, 3.0),
-    "resumed run": (-1.2, 0.4, 1.5),
-    "precedent": (0.0, 0.8, -0.7),
-    "other copy": (0.0, 0.7, -1.2),
+    "match length": (-1.4, 0.3, 0.5, 1.0, 1.3, 1.6, 1.7, 2.4, 3.2),
+    "own match length": (-1.6, -0.6, -0.2, -0.2, 0.1, 0.8, 1.9, 2.1, 3.0),
+    "resumed run": (-1.8, 0.1, 2.0),
+    "precedent": (0.0, 1.0, -0.6),
+    "habit": (0.4, -0.7, -0.6, -0.1, 0.7, 1.4),
+    "other copy": (0.0, 1.5, -0.4),
     "draft": (0.0,),
-    "confidence": (-1.2, -0.4, -0.1, 0.8, 1.2, 2.3, 3.7, 5.2),
-    "copy agrees": (0.4, 0.5, 0.8, 1.5),
-    "copy differs": (-0.1, -0.3, -0.3, -0.3),
+    "confidence": (-1.5, -0.7, 0.1, 0.8, 1.3, 2.4, 3.4, 5.7),
+    "copy agrees": (0.3, 0.3, 0.7, 0.9),
+    "copy differs": (0.0, -0.1, -0.1, -0.1),
     "doubted copy": (0.0,),
-    "doubted level": (-2.6, -2.4, -2.1, -1.4),
-    "doubted by": (0.7, 0.7, 0.7, 0.2, -0.2, -0.6, -1.6, -2.0),
-    "doubted rank": (-2.1, 1.1, -0.7),
+    "doubted level": (-2.7, -2.4, -2.2, -1.8),
+    "doubted by": (1.1, 0.7, 0.7, 0.1, 0.0, -1.3, -1.5, -1.6),
+    "doubted rank": (-2.3, 1.0, -0.6),
     "runner-up": (0.0,),
-    "share": (-5.2, -4.4, -3.5, -2.7, -1.9, -1.4, -0.8),
-    "beside copy": (0.0, -0.2, -0.2, -0.6, -0.6),
+    "share": (-5.2, -4.4, -3.4, -2.6, -1.8, -1.3, -0.5),
+    "beside copy": (0.0, -0.3, -0.3, -0.7, -0.8),
     "forced": (7.0,),  # a token that a constraint leaves no choice about
     # Assumed: a draft that has not read the passage says little against a copy of it.
     "unread level": (-2.8, -1.6, -0.4, 1.6),
     "unread differs": (-0.1, -0.4, -0.9, -2.2),
 }
-_DOUBT, _SOURCE_DRIFT, _CLUE_DRIFT = 0.1, 0.001, 0.0005
+_DOUBT, _SOURCE_DRIFT, _CLUE_DRIFT = 0.07, 0.001, 0.0005
+_DRAFT_DOUBT = 0.2  # drafts differ more than texts do
 # A run of surprises in one direction means that the text has changed: the source is then in doubt again.
 _SURPRISE_MEMORY, _CHANGE_VARIANCES, _CHANGE_FLOOR, _CHANGED_DOUBT = 0.9, 4.0, 3.0, 1.5
 
@@ -55,7 +57,7 @@ class Odds:
         self._weights: dict[Clue, float] = defaultdict(float)
         for name, weights in PRIORS.items():
             self._weights.update({(name, level): weight for level, weight in enumerate(weights)})
-        self._doubts: dict[Clue, float] = defaultdict(lambda: _DOUBT)
+        self._doubts: dict[Clue, float] = defaultdict(lambda: _DOUBT, {DRAFT: _DRAFT_DOUBT})
         # By source: a fading sum, and its variance by chance.
         self._surprises: dict[Clue, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
 
@@ -89,4 +91,4 @@ class Odds:
     def relax(self, source: Clue, share: float) -> None:
         """Let go of a share of what is known about a source, because the text has moved on."""
         self._weights[source] *= 1 - share
-        self._doubts[source] += share * (_DOUBT - self._doubts[source])
+        self._doubts[source] += share * ((_DRAFT_DOUBT if source == DRAFT else _DOUBT) - self._doubts[source])

@@ -1,7 +1,7 @@
 """One round's chain as it grows, whether asking the draft for more would pay, and the tree to verify."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
@@ -67,27 +67,38 @@ class Plan:
         if len(self.chain) >= limit:
             return False
         if self.weighed:
-            cost = cost._replace(first=cost.further)
+            if not cost.further:
+                return True  # the pass that made the first guess has made this one too
+            cost = DraftCost(cost.further, *cost[1:])
         if self.has_likely_copy:
             risk = self.survival * (1 - math.prod(copy.chance for copy in ahead or self.copies[:1]))
             return risk * _CONFIRMING_PAYS > prices.rate * (cost.first + cost.row * len(ahead))
         chances = self.chances
         _, otherwise = prices.best_length(chances)
-        gain = prices.drafting_gain(chances[: len(self.chain)], limit, otherwise, forecast, cost)
-        return gain + self.leaves_gain > 0
+        gain = prices.drafting_gain(chances[: len(self.chain)], limit, otherwise, forecast, cost, enough=0)
+        return gain > 0 or gain + self.leaves_gain > 0
+
+    @property
+    def least_rival(self) -> float:
+        """The chance that a rival of the next guess needs, to pay for a row."""
+        return self.prices.least_row_cost / self.survival if self.has_leaves else 1.0
 
     @property
     def leaves_gain(self) -> float:
         return self.prices.leaves_gain(self.survival) if self.has_leaves else 0.0
 
-    def rivals(self) -> list[Branch]:
+    def rivals(self, end_tokens: Container[int]) -> list[Branch]:
         """The runners-up and doubted copies whose odds may pay for a row, likeliest first."""
 
         def found() -> Iterator[Branch]:
             survival, floor = 1.0, max(self.prices.least_row_cost, _LEAST_LEAF)
             for place, guess in enumerate(self.chain):
                 for rival in self.weighed.get(place, ()):
-                    if rival is not guess and survival * rival.chance > floor:
+                    if (
+                        rival is not guess
+                        and survival * rival.chance > floor
+                        and rival.token not in end_tokens
+                    ):
                         yield Branch(place, survival * rival.chance, [rival])
                 survival *= guess.chance
 

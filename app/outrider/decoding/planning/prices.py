@@ -1,20 +1,15 @@
 """One round's arithmetic. Everything is valued in tokens: expected tokens less the rate times the cost."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from outrider.decoding.planning.costs import Seconds
 from outrider.settings import MAX_GUESSES
 
-Values = NDArray[np.float64]
-
-_STEPS = np.arange(MAX_GUESSES)
 _RUNNERS_UP = (0.11, 0.05, 0.03)  # how often the draft's second, third and fourth choices are right
+_SMALL_BET = 1.5  # steps: a pass that costs no more needs no caution
+_NEGLIGIBLE = 0.02  # tokens
 
 
 class DraftCost(NamedTuple):
@@ -33,58 +28,79 @@ class DraftCost(NamedTuple):
 class Forecast:
     """What the draft's next guesses may be worth: a few cases, by how sure the first turns out to be."""
 
-    def __init__(self, shares: Values, chances: Values) -> None:
-        self.shares = shares
-        self.mean = float(shares @ chances)
+    def __init__(self, shares: Sequence[float], chances: Sequence[float]) -> None:
+        self.mean = sum([share * chance for share, chance in zip(shares, chances, strict=True)])
         # Easy tokens come in runs, so a sure guess promises more of the same.
-        later = (chances + self.mean) / 2
-        self.survival = chances[:, None] * later[:, None] ** _STEPS
-        self.expected = self.survival.cumsum(axis=1)
+        self.cases = [
+            (share, chance, (chance + self.mean) / 2) for share, chance in zip(shares, chances, strict=True)
+        ]
 
 
-def after_width(seconds: Seconds, last: int, change: float) -> Seconds:
-    """Each width's cost after a pass of `last` tokens. Plain steps pay no `change`: they then stay plain."""
-    charged: Seconds = seconds + change * seconds[0]
-    for width in (1, last):
-        charged[width - 1 : width] = seconds[width - 1 : width]
-    return charged
+class Tariff:
+    """Each width's seconds after a pass of `last` tokens. Plain steps pay no `change`: they stay plain."""
+
+    def __init__(self, seconds: list[float], last: int, change: float) -> None:
+        self.seconds = [
+            each if width in (1, last) else each + change * seconds[0]
+            for width, each in enumerate(seconds, 1)
+        ]
+        self.padded = _padded(self.seconds)
+        # On average over the widths that a tree would have.
+        self.least_row = min(
+            [(self.padded[rows] - self.padded[rows // 2]) / (rows - rows // 2) for rows in (3, 7, 15)]
+        )
+
+
+def _padded(seconds: list[float]) -> list[float]:
+    """Filler makes any width as cheap as the cheapest above it."""
+    return list(accumulate(reversed(seconds), min))[::-1]
 
 
 class Prices:
     """What checking 0, 1, 2... guesses costs, when `pending` tokens of the text go in the same pass."""
 
-    def __init__(self, seconds: Seconds, speed_up: float, pending: int, room: int, free_rewind: int) -> None:
-        self.step = float(seconds[0])
+    def __init__(
+        self, tariff: Tariff, speed_up: float, caution: float, pending: int, room: int, free_rewind: int
+    ) -> None:
+        seconds = tariff.seconds
+        self.step = seconds[0]
         self.rate = rate = speed_up / self.step  # tokens a second
-        self._seconds = seconds[pending - 1 : pending + room]
-        self._replays: Values | None = None
-        if len(self._seconds) + pending - 2 > free_rewind:
+        self.least_row_cost = rate * tariff.least_row  # no leaf with worse odds can pay
+        self._seconds = cheapest = seconds[pending - 1 : pending + room]
+        self.most_guesses = len(cheapest) - 1
+        self._replays: list[float] | None = None
+        if self.most_guesses + pending - 1 > free_rewind:
             # A rejection sends the cache back to its checkpoint, and the next pass redoes the tokens
             # that were right: about half of the chain.
-            counts = np.arange(len(self._seconds))
-            redone = seconds[np.minimum(pending + counts // 2, len(seconds) - 1)] - seconds[0]
-            self._replays = rate * np.maximum(redone, 0) * (counts + pending - 1 > free_rewind)
-            cheapest = self._seconds
+            self._replays = [
+                rate * max(seconds[min(pending + count // 2, len(seconds) - 1)] - self.step, 0)
+                if count + pending - 1 > free_rewind
+                else 0.0
+                for count in range(len(cheapest))
+            ]
         else:
-            cheapest = np.minimum.accumulate(self._seconds[::-1])[::-1]
-        self._costs = rate * cheapest
-        self._cost_list: list[float] = self._costs.tolist()
-        self.most_guesses = len(self._costs) - 1
+            cheapest = tariff.padded[pending - 1 :] if pending + room >= len(seconds) else _padded(cheapest)
+        self._costs = [rate * each for each in cheapest]
+        if caution:
+            self._costs = [
+                rate * each + caution * max(each / self.step - _SMALL_BET, 0) ** 2 for each in cheapest
+            ]
 
     @property
     def can_pad(self) -> bool:
         return self._replays is None
 
     def seconds(self, rows: int) -> float:
-        return float(self._seconds[rows])
+        return self._seconds[rows]
 
     def padding(self, guesses: int) -> int:
         """Filler rows that make the check cheaper."""
-        return int(self._seconds[guesses:].argmin()) if self.can_pad else 0
+        wider = self._seconds[guesses:]
+        return wider.index(min(wider)) if self.can_pad else 0
 
     def best_length(self, chances: Sequence[float]) -> tuple[int, float]:
         """How much of a chain to check, and what that is worth. None of it is a fair answer."""
-        costs, replays = self._cost_list, self._replays
+        costs, replays = self._costs, self._replays
         best, best_value = 0, -costs[0]
         survival, expected = 1.0, 0.0
         for length, chance in enumerate(chances, 1):
@@ -100,23 +116,9 @@ class Prices:
     def best_size(self, survivals: Sequence[float]) -> int:
         """How many nodes of a tree to check, when they come likeliest first."""
         values = [
-            value - cost
-            for value, cost in zip(accumulate(survivals, initial=0.0), self._cost_list, strict=False)
+            value - cost for value, cost in zip(accumulate(survivals, initial=0.0), self._costs, strict=False)
         ]
         return values.index(max(values))
-
-    @cached_property
-    def least_row_cost(self) -> float:
-        """On average over the widths that a tree would have. No leaf with worse odds can pay."""
-        costs = self._cost_list
-        return min(
-            [
-                (costs[rows] - costs[rows // 2]) / (rows - rows // 2)
-                for rows in (3, 7, 15)
-                if rows < len(costs)
-            ],
-            default=1.0,
-        )
 
     def leaves_gain(self, survival: float) -> float:
         """What the runners-up of one more draft step are likely to add."""
@@ -124,20 +126,38 @@ class Prices:
         return sum([max(0.0, survival * chance - row) for chance in _RUNNERS_UP])
 
     def drafting_gain(
-        self, chances: Sequence[float], limit: int, otherwise: float, forecast: Forecast, cost: DraftCost
+        self,
+        chances: Sequence[float],
+        limit: int,
+        otherwise: float,
+        forecast: Forecast,
+        cost: DraftCost,
+        enough: float = math.inf,
     ) -> float:
         """What one more draft step adds to a round that is worth `otherwise` without it.
 
         After the step we know how sure its guess is, and may go on or drop it: that choice has value too.
+        The sum is left unfinished once it is `enough`.
         """
-        survival, expected = 1.0, 0.0
+        survival, lead = 1.0, -otherwise
         for chance in chances:
             survival *= chance
-            expected += survival
-        lengths = slice(len(chances) + 1, limit + 1)
-        steps, step_cost = limit - len(chances), self.rate * cost.further
-        values = survival * forecast.expected[:, :steps] - (self._costs[lengths] + step_cost * _STEPS[:steps])
-        if self._replays is not None:
-            values -= (1 - survival * forecast.survival[:, :steps]) * self._replays[lengths]
-        gains = np.maximum(values.max(axis=1) + (expected - otherwise), 0)
-        return float(forecast.shares @ gains) - self.rate * cost.first
+            lead += survival
+        costs, replays, lengths = self._costs, self._replays, range(len(chances) + 1, limit + 1)
+        gain, step = -self.rate * cost.first, self.rate * cost.further
+        least = max(step, _NEGLIGIBLE)
+        for share, chance, later in reversed(forecast.cases):
+            best, total, holds = 0.0, lead, survival * chance
+            for length in lengths:
+                total += holds
+                value = total - costs[length] - ((1 - holds) * replays[length] if replays else 0)
+                if value > best:
+                    best = value
+                holds *= later
+                if holds < least or gain + share * best > enough:
+                    break
+                total -= step
+            gain += share * best
+            if gain > enough:
+                break
+        return gain

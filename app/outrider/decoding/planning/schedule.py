@@ -6,31 +6,30 @@ paid for out of what guessing has saved in this answer, or is about to.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from outrider.decoding.planning.plan import Plan
 from outrider.decoding.planning.prices import DraftCost, Forecast, Prices
 from outrider.decoding.records import Activity
 
 PROBE_TOKENS = 8
 _WORTHWHILE, _WORTH_PROBING = 0.02, 0.15  # tokens gained in a round
-_GOOD_DRAFT = Forecast(np.array([1.0]), np.array([0.95]))
+_GOOD_DRAFT = Forecast([1.0], [0.95])
 _POOR_DRAFT = 0.5  # of its guesses kept
 _SLOW_DRAFT = 0.35  # of a main step
 _SAVING_MEMORY = 0.97  # per token
 _RATE_MEMORY = 0.85  # per round
 _SURE_TO_COME, _SHORT_ANSWER, _LIKELY_TO_COME = 3, 20, 48  # tokens
 _STAKE = 0.015  # of the time, which may be lost
-_MARGIN, _CUSHION = 0.1, 2.0  # what a round must promise, until so many steps have been saved
-_LONG_RUN = 0.03  # steps for each token written: in a long answer, luck evens out
+_CUSHION = 2.0  # steps that are saved before any go on what may pay later
+_SAFE = 4.0  # steps saved, after which a round takes any bet that pays on average
+_MARGIN = 0.1  # until then, the gain that it must promise
+_RISK = 2.7  # and the tokens that it is charged for the square of the steps that it is likely to lose
+_LONG_RUN = 0.01  # steps for each token written: in a long answer, luck evens out
 _SLICE_STEPS, _LONGEST_SLICE_SECONDS, _LEAST_SLICE_TOKENS = 8, 0.35, 32
 _LEAST_RECENT = 96  # tokens that the draft needs to see
-_LEAST_SKIP = 0.75  # steps
+_LEAST_SKIP, _LEAST_SKIP_SHARE = 0.75, 0.5  # in steps, and of the whole read, which is likely to follow
 _WHOLE_TEXT_SAVES = 0.2  # of a step for each token, over a draft that saw only the recent part
-_PROBE_SHARE, _LEAN_PROBE_SHARE = (
-    0.025,
-    0.005,
-)  # of the time: at most, and beyond reading while nothing is saved
+# Of the time: at most, and beyond reading while nothing is saved.
+_PROBE_SHARE, _LEAN_PROBE_SHARE = 0.025, 0.005
 _RETRY_AFTER, _FIRST_RETRY_AFTER = 400, 8  # rounds
 _RETRY_GRANT = 2.0  # steps, once for each load, to test beliefs that look like a stall
 _SUSPECT = 0.8  # of a plain step, for a row or for a draft step
@@ -50,6 +49,7 @@ class Retries:
 
     def __init__(self) -> None:
         self.grant = _RETRY_GRANT
+        self.draft_is_proven = False  # it has guessed better than noise, so no later answer need try it out
         self._round = _RETRY_AFTER - _FIRST_RETRY_AFTER
         self._last_run = {1: self._round}
 
@@ -76,16 +76,23 @@ class Schedule:
         self._saving = 0.0  # in this round: what the draft would save on each token
         self._saved = self._saved_over = 0.0  # the fading sum of that, over so many tokens
         self._probe_credit = 0.0
-        # Fading sums of tokens and of steps. Text that can be copied goes so much faster that it has its own.
-        self._recent = {False: (0.0, 0.0), True: (0.0, 0.0)}
+        self._recent_tokens = self._recent_steps = 0.0  # fading sums
         self._draft_ran = False
 
-    def speed_up(self, copyable: bool) -> float:
+    @property
+    def speed_up(self) -> float:
         """The going rate, in tokens a step, that a round has to beat."""
-        tokens, steps = self._recent[copyable]
         # A bet that barely pays is a loss in half of all answers, so it waits for savings to cover it.
-        exposed = min(1.0, max(0.0, 1 - (self._balance + _LONG_RUN * self._written) / _CUSHION))
-        return max(1 + _MARGIN * exposed, (tokens + 1) / (steps + 1))
+        least = 1 + _MARGIN * min(self._exposure, 1)
+        return max(least, (self._recent_tokens + 1) / (self._recent_steps + 1))
+
+    def caution(self, chance: float) -> float:
+        """For a first guess of this `chance`. One wide pass can lose more than a short answer wins."""
+        return _RISK * (1 - chance) * min(self._exposure, 2)
+
+    @property
+    def _exposure(self) -> float:
+        return max(0.0, 1 - (self._balance + _LONG_RUN * self._written) / _SAFE)
 
     def decide(self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None) -> Decision:
         decision = self._decide(plan, cost, forecast, wanted)
@@ -107,10 +114,10 @@ class Schedule:
         """Every gain is reckoned against it."""
         return self._balance > _CUSHION and self._retries.is_due(1)
 
-    def expect(self, copyable: bool, tokens: float, steps: float, reading: float, draft_ran: bool) -> None:
+    def expect(self, tokens: float, steps: float, reading: float, draft_ran: bool) -> None:
         """The round as planned. `reading` is paid once, and is no part of the going rate."""
-        recent_tokens, recent_steps = self._recent[copyable]
-        self._recent[copyable] = recent_tokens * _RATE_MEMORY + tokens, recent_steps * _RATE_MEMORY + steps
+        self._recent_tokens = self._recent_tokens * _RATE_MEMORY + tokens
+        self._recent_steps = self._recent_steps * _RATE_MEMORY + steps
         self._balance -= steps + reading
         self._draft_ran = draft_ran
 
@@ -162,7 +169,8 @@ class Schedule:
         lean = cost.bulk / prices.step + _LEAN_PROBE_SHARE
         share = _PROBE_SHARE if self._balance > _CUSHION else min(_PROBE_SHARE, lean)
         self._probe_credit = min(self._probe_credit + share * prices.step, _slice_seconds(prices))
-        probe = cost.backlog > PROBE_TOKENS and cost.debt + cost.first <= self._probe_credit
+        funds = min(self._probe_credit, self._balance * prices.step)
+        probe = cost.backlog > PROBE_TOKENS and cost.debt + cost.first <= funds
         self._probe_credit -= probe * (cost.debt + cost.first)
         return Decision(activity, probe=probe)
 
@@ -183,7 +191,7 @@ class Schedule:
             recent = int(backlog * allowed / debt)
             if cost.skipped is None or recent < _LEAST_RECENT:
                 return Decision(Activity.DRAFT_READ_TOO_COSTLY)
-            if debt - allowed > _LEAST_SKIP * step:  # else the draft would lose more than a skip saves
+            if debt - allowed > max(_LEAST_SKIP * step, _LEAST_SKIP_SHARE * debt):
                 skip, backlog, debt = backlog - recent, recent, allowed
         if debt <= _slice_seconds(prices) or backlog <= 2 * PROBE_TOKENS:
             return Decision(Activity.DRAFTING, skip=skip)

@@ -7,13 +7,15 @@ from outrider.decoding.planning.acceptance import RANKS, Candidate, ranked
 from outrider.decoding.planning.prices import DraftCost
 from outrider.decoding.proposers.base import Setup
 from outrider.decoding.proposers.timed import TimedProposer
-from outrider.settings import MAX_CHECK_ROWS
 
 _STAND_IN = 0  # for an id that only the main model has
+_ONE_PASS = 256  # tokens: a shorter backlog is read in the pass that guesses
 _OPENING = 4  # tokens that are never skipped: attention rests on them
 
 
 class DraftProposer(TimedProposer):
+    reads_ahead = True
+
     def __init__(self, draft: Timed, setup: Setup) -> None:
         super().__init__(draft.costs, setup)
         self._model = draft.model
@@ -34,7 +36,7 @@ class DraftProposer(TimedProposer):
             if len(model.tokens) < known:
                 self.catch_up(text, known - len(model.tokens))
             model.checkpoint()
-        if end + len(ahead) - len(model.tokens) > MAX_CHECK_ROWS and end - 1 > len(model.tokens):
+        if end + len(ahead) - len(model.tokens) > _ONE_PASS and end - 1 > len(model.tokens):
             self.catch_up(text, end - 1 - len(model.tokens))
         position, began = len(model.tokens), self._setup.clock()
         rows = model.decode(self._slice(text, position, end) + self._translated(ahead), len(ahead) + 1)

@@ -5,12 +5,14 @@ The *track* is the passage that was being copied at length: it survives a small 
 match would point at the wrong place.
 """
 
+from bisect import bisect
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, Self
 
 from outrider.decoding.planning.acceptance import Candidate
-from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clues
+from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clue, Clues
 from outrider.decoding.proposers.base import Proposer, Setup
 from outrider.decoding.proposers.prompt_grams import PromptGrams
 
@@ -19,6 +21,8 @@ _LONGEST = 48  # a longer match is no better evidence
 _STRONGEST = 24
 _LEAD_IN = 8
 _LEVELS = (0, 0, 1, 2, 3, 4, 4, 5, 5, 5, 5, 5) + (6,) * 12 + (7,) * 24 + (8,)  # by length, up to _LONGEST
+_SHORT_MATCH = 2  # tokens: it says little unless its last token is seldom followed by another
+_HABIT_EDGES = (0.2, 0.4, 0.6, 0.9)
 _TRACK_FROM = 6  # a match this long becomes the track
 _LONGEST_EDIT = 6
 _NO_OTHER, _OTHER_AGREES, _OTHER_DIFFERS = range(3)
@@ -67,7 +71,9 @@ class NgramIndex:
         # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
         self._latest: dict[tuple[int, ...], int] = {}
         self._first: dict[tuple[int, int], int] = {}
-        self._in_prompt = cache(PromptGrams(text, _GRAMS).find)  # the dicts hold only what follows it
+        self._counts: Counter[tuple[int, ...]] = Counter()
+        grams = PromptGrams(text, _GRAMS)  # the dicts hold only what follows the prompt
+        self._in_prompt, self._prompt_count = cache(grams.find), cache(grams.count)
         self.length = self._answer_start = len(text)
         self.cursor = Cursor(*self._look_up(text, len(text)))
 
@@ -102,6 +108,8 @@ class NgramIndex:
             for size in _GRAMS:
                 if size <= position:
                     self._latest[tuple(text[position - size : position])] = position
+            self._counts[text[position - 1],] += 1
+            self._counts[text[position - 1], text[position]] += 1
             self._first.setdefault((text[position - 2], text[position - 1]), position)
             self.cursor = self.advance(self.cursor, text, position + 1)
         self.length = end
@@ -119,12 +127,27 @@ class NgramIndex:
             if cursor.length > 1 and first != latest:
                 precedent = _OTHER_AGREES if text[first] == text[latest] == text[match] else _OTHER_DIFFERS
             kind = "own match length" if match >= self._answer_start else "match length"
-            clues = COPY, (kind, _LEVELS[cursor.length]), ("other copy", other), ("precedent", precedent)
+            clues: tuple[Clue, ...] = (
+                COPY,
+                (kind, _LEVELS[cursor.length]),
+                ("other copy", other),
+                ("precedent", precedent),
+            )
+            if cursor.length <= _SHORT_MATCH:
+                clues += (("habit", self._habit(text[match - 1], text[match])),)
             copies.append(self._candidate(text, match, clues))
         if track:
             run = "resumed run", min(cursor.run, 2)
             copies.append(self._candidate(text, track, (COPY, run, ("other copy", other))))
         return copies
+
+    def _habit(self, token: int, follower: int) -> int:
+        """How regularly the one has followed the other."""
+        times = self._counts.get((token,), 0) + self._prompt_count((token,))
+        if times <= 1:
+            return 0
+        together = self._counts.get((token, follower), 0) + self._prompt_count((token, follower))
+        return 1 + bisect(_HABIT_EDGES, together / times)
 
     def _candidate(self, text: list[int], place: int, clues: Clues) -> Candidate:
         return Candidate(text[place], (*clues, EXTRA_TEXT) if place < self._extra else clues)

@@ -24,9 +24,7 @@ class PromptGrams:
 
     def find(self, gram: tuple[int, ...], latest: bool) -> int:
         """The latest place, or the first."""
-        keys, hashed = self._keys[len(gram)], 0
-        for token in gram:
-            hashed = (hashed + token) * _FACTOR & _HASH_MASK
+        keys, hashed = self._keys[len(gram)], _hash(gram)
         index = bisect_left(keys, (hashed + latest) << _PLACE_BITS) - latest
         while 0 <= index < len(keys) and keys[index] >> _PLACE_BITS == hashed:
             place: int = keys[index] & _PLACE_MASK
@@ -34,3 +32,15 @@ class PromptGrams:
                 return place
             index += -1 if latest else 1
         return 0
+
+    def count(self, gram: tuple[int, ...]) -> int:
+        """A rare collision of hashes adds to it."""
+        keys, start = self._keys[len(gram)], _hash(gram) << _PLACE_BITS
+        return bisect_left(keys, start + _PLACE_MASK) - bisect_left(keys, start)
+
+
+def _hash(gram: tuple[int, ...]) -> int:
+    hashed = 0
+    for token in gram:
+        hashed = (hashed + token) * _FACTOR & _HASH_MASK
+    return hashed

@@ -3,6 +3,7 @@
 import codecs
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -16,11 +17,13 @@ from outrider.engine.requests import Generate
 from outrider.errors import CancelledError
 from outrider.prompting.builder import BuiltPrompt
 from outrider.records import Answer, Event, Progress, PromptFacts, Round
+from outrider.runtime.kernels.sampling import short_cut
 from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import MAX_CHECK_ROWS
 
 clock = time.perf_counter
 
+_UNNOTICED_SECONDS = 0.1
 _CHARACTERS_A_TOKEN = 8  # generously
 
 
@@ -45,23 +48,34 @@ def write_answer(
     emit: Callable[[Event], None],
 ) -> Answer:
     sampling, constraint = request.sampling.seeded(), _constraint(request, prompt, vocabulary)
-    sampler = Sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint)
+    sampler = Sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint, short_cut)
     main = decoder.main
     costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
     emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))
+    rounds: list[Round] = []
+    unsent: deque[Round] = deque()
+
+    def send() -> None:
+        while unsent:
+            emit(unsent.popleft())
+
+    def report(label: str, fraction: float) -> None:
+        send()
+        emit(Progress(label, fraction))
+
     steps = decoder.answer(
         prompt.tokens,
         sampler,
         request.speculation,
         vocabulary.end_tokens,
         request.max_tokens,
-        lambda label, fraction: emit(Progress(label, fraction)),
+        report,
         request.isolated,
         _extra_texts(request, vocabulary, main.model.context_size),
+        send,
     )
     # A character cut short by the end of the answer is left out, not shown as a replacement mark.
     characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    rounds: list[Round] = []
     stop: Stop = "stopped"
     # A marker that is an end token needs no stop string: a model that spells it out is talking about it.
     turn_end = "" if prompt.turn_end in vocabulary.end_texts else prompt.turn_end
@@ -70,8 +84,7 @@ def write_answer(
 
     def publish(ready: list[Round]) -> None:
         rounds.extend(ready)
-        for each in ready:
-            emit(each)
+        unsent.extend(ready)
 
     try:
         for step in steps:
@@ -86,9 +99,15 @@ def write_answer(
             if stops.hit:
                 stop = "end"
                 break
+            # After the first, a round is sent while the card verifies the next, if that is soon.
+            if len(rounds) == 1 or not main.model.offloaded or step.seconds > _UNNOTICED_SECONDS:
+                send()
     except CancelledError:
         pass
+    finally:
+        send()
     publish(stops.rest())
+    send()
     hit = stops.hit if stops.hit in request.stop else None
     return Answer(tuple(rounds), stop, facts, sampling, request.speculation, clock() - began, devices, hit)
 

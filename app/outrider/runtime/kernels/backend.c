@@ -6,13 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "export.h"
 #include "operations.h"
-
-#ifdef _WIN32
-#define EXPORT __declspec(dllexport)
-#else
-#define EXPORT __attribute__((visibility("default")))
-#endif
 
 // The installed headers leave these three structures opaque. Their layout is that of the pinned version.
 typedef struct Backend Backend;

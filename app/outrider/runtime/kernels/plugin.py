@@ -26,7 +26,8 @@ class Plugin:
             version = ctypes.string_at(
                 ctypes.addressof(c_char.in_dll(library, "outrider_built_for"))
             ).decode()
-        except (OSError, ValueError) as error:
+            self.contest = library.outrider_contest
+        except (OSError, ValueError, AttributeError) as error:
             raise UnavailableError(f"their library would not load ({error})") from error
         if version != llama.__version__:
             raise UnavailableError(f"they were built for llama-cpp-python {version}, not {llama.__version__}")

@@ -1,0 +1,54 @@
+"""Follows the proposers that run no model, as far as their copies are likely to hold."""
+
+from collections.abc import Container, Sequence
+
+from outrider.decoding.planning.acceptance import Candidate, Scored
+from outrider.decoding.planning.odds import Odds
+from outrider.decoding.planning.plan import HOPELESS
+from outrider.decoding.proposers.base import Proposer
+from outrider.decoding.records import Origin
+
+# Odds multiply along a chain, and so do their errors. The chains that look best are the overrated ones.
+_CAUTION = 0.92  # at most: a sure copy has little room to be wrong in
+
+
+class Copies:
+    def __init__(self, copiers: Sequence[Proposer], odds: Odds, end_tokens: Container[int]) -> None:
+        self._copiers, self._odds, self._end_tokens = copiers, odds, end_tokens
+        self._found: dict[tuple[int, ...], list[Candidate]] = {}  # in this round, by the guesses before them
+
+    def follow(self, text: list[int], known: int, survival: float, limit: int) -> list[Scored]:
+        """How `text`, whose guesses hold with the chance `survival`, would go on by copies alone."""
+        copies, end, chance_of = [], len(text), self._odds.chance
+        while len(text) - known < limit and survival > HOPELESS:
+            if (found := self._found.get(path := tuple(text[known:]))) is None:
+                found = self._found[path] = self._look_up(text, known)
+            if not found:
+                break
+            chance, token, clues = max([(chance_of(clues), token, clues) for token, clues in found])
+            if token in self._end_tokens:
+                break
+            chance *= max(_CAUTION, chance**0.5)
+            copies.append(Scored(token, chance, clues, Origin.COPY))
+            text.append(token)
+            survival *= chance
+        del text[end:]
+        return copies
+
+    def end_round(self, text: list[int], new: int) -> list[list[Candidate]]:
+        """The candidates for each of the `new` tokens, verified or not."""
+        start = len(text) - new
+        tokens, text[start:] = text[start:], []
+        candidates = []
+        for token in tokens:
+            found = self._found.get(tuple(text[start:]))
+            candidates.append(self._look_up(text, len(text)) if found is None else found)
+            text.append(token)
+        self._found.clear()
+        return candidates
+
+    def _look_up(self, text: list[int], known: int) -> list[Candidate]:
+        found = []
+        for copier in self._copiers:
+            found += copier.propose(text, known)
+        return found

@@ -1,0 +1,107 @@
+// A pick among the few tokens near the best, in one read of the logits. decoding/sampling.py defines the
+// pick, and makes those that this declines.
+#include <math.h>
+
+#include "export.h"
+#include "simd.h"
+
+enum { STRETCH = 256, MOST_STRETCHES = 2048, MOST_NEAR = 128, MOST_RANKS = 8 };
+
+#define GOLDEN 0x9E3779B97F4A7C15u
+#define ROUNDING 1e-3f // more than a float loses on any logit that matters
+
+// Mirrored in sampling.py.
+typedef struct {
+    uint64_t mixed_seed;
+    double temperature, top_p, floor, reach, rivals_within, trust_in_noise;
+    int64_t top_k;
+    int32_t tokens[MOST_RANKS];
+    double shares[MOST_RANKS];
+} Contest;
+
+typedef struct {
+    float logit;
+    int32_t token;
+} Entry;
+
+static uint64_t mixed(uint64_t bits) {
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9u;
+    return (bits ^ bits >> 27) * 0x94D049BB133111EBu;
+}
+
+static double gumbel(uint64_t stream, int32_t token) {
+    return -log(-log(((double)(mixed((uint64_t)token * GOLDEN + stream) >> 12) + 0.5) * 0x1p-52));
+}
+
+// Every token within `margin` of the best, best first. None if they are too many, or the best is no number.
+static int near_best(const float *logits, int size, float margin, Entry *near) {
+    const int whole = size / STRETCH;
+    float maxima[MOST_STRETCHES], best = -INFINITY;
+    if (whole >= MOST_STRETCHES) return 0;
+    for (int stretch = 0; stretch < whole; stretch++) {
+        const float *at = logits + stretch * STRETCH;
+        floats top[2] = {splat(-INFINITY), splat(-INFINITY)};
+        UNROLLED(line, STRETCH / 16) prefetch((uintptr_t)at + 4096 + 64 * line);
+        UNROLLED(i, STRETCH / LANES) top[i % 2] = larger(load(at + i * LANES), top[i % 2]);
+        maxima[stretch] = largest_of(larger(top[0], top[1]));
+        best = maxima[stretch] > best ? maxima[stretch] : best;
+    }
+    maxima[whole] = INFINITY;
+    for (int token = whole * STRETCH; token < size; token++)
+        best = logits[token] > best ? logits[token] : best;
+    if (!isfinite(best)) return 0;
+
+    const float least = best - margin - ROUNDING;
+    int count = 0;
+    for (int stretch = 0; stretch <= whole; stretch++) {
+        if (maxima[stretch] < least) continue;
+        const int end = stretch < whole ? (stretch + 1) * STRETCH : size;
+        for (int token = stretch * STRETCH; token < end; token++) {
+            if (!(logits[token] >= least)) continue;
+            if (count == MOST_NEAR) return 0;
+            int place = count++;
+            for (; place && near[place - 1].logit < logits[token]; place--) near[place] = near[place - 1];
+            near[place] = (Entry){logits[token], token};
+        }
+    }
+    return count;
+}
+
+// Fills in the pick, then runners-up to make `ranks`. Returns how many, or 0 if tokens further down have a
+// say.
+EXPORT int outrider_contest(Contest *contest, const float *logits, int size, int position, int ranks) {
+    Entry near[MOST_NEAR];
+    const double margin = ranks ? fmax(contest->reach, contest->rivals_within) : contest->reach;
+    int count = near_best(logits, size, (float)margin, near);
+    if (!count) return 0;
+    const uint64_t unmixed = mixed(contest->mixed_seed + (uint64_t)(position + 1) * GOLDEN);
+    const uint64_t stream = unmixed ^ unmixed >> 31;
+    if (contest->top_k && contest->top_k < count) count = (int)contest->top_k;
+
+    double weights[MOST_NEAR], best = -INFINITY, mass = 0, mass_before = 0, total = 0;
+    int winner = 0;
+    for (int i = 0; i < count; i++) {
+        const double gap = (double)near[i].logit - near[0].logit;
+        const double noise = contest->temperature ? contest->temperature * gumbel(stream, near[i].token) : 0;
+        if (gap >= contest->floor && gap + noise > best) winner = i, best = gap + noise, mass_before = mass;
+        mass += exp(gap);
+        weights[i] = gap + contest->trust_in_noise * noise;
+    }
+    // The tokens that were not found only add to the mass, so whatever passes top-p here passes it anyway.
+    if (winner && mass_before >= contest->top_p * mass) return 0;
+    contest->tokens[0] = near[winner].token;
+    if (!ranks) return 1;
+
+    double most = weights[0];
+    for (int i = 1; i < count; i++) most = fmax(most, weights[i]);
+    for (int i = 0; i < count; i++) total += weights[i] = exp(weights[i] - most);
+    int rank = 0;
+    for (; rank < ranks && rank < count && rank < MOST_RANKS; rank++) {
+        contest->tokens[rank] = near[winner].token;
+        contest->shares[rank] = weights[winner] / total;
+        weights[winner] = -1;
+        winner = 0;
+        for (int i = 1; i < count; i++) winner = weights[i] > weights[winner] ? i : winner;
+    }
+    return rank;
+}

@@ -1,0 +1,41 @@
+"""The sampler's short cut through sampling.c."""
+
+import ctypes
+from contextlib import suppress
+from ctypes import c_double, c_float, c_int32, c_int64, c_uint64
+from functools import partial
+
+from outrider.decoding.model import Logits
+from outrider.decoding.sampling import Ranking, Rules, ShortCut
+from outrider.runtime.kernels import plugin
+
+_MOST_RANKS = 8
+
+
+class _Contest(ctypes.Structure):
+    _fields_ = (
+        ("mixed_seed", c_uint64),
+        *[(name, c_double) for name in Rules._fields[1:-1]],
+        ("top_k", c_int64),
+        ("tokens", c_int32 * _MOST_RANKS),
+        ("shares", c_double * _MOST_RANKS),
+    )
+
+
+class Contest:
+    def __init__(self, own: plugin.Plugin, rules: Rules) -> None:
+        contest = _Contest(*rules)
+        self._run = partial(own.contest, ctypes.byref(contest))
+        self._tokens, self._shares = contest.tokens, contest.shares
+
+    def __call__(self, logits: Logits, position: int, ranks: int) -> Ranking | None:
+        count = self._run(ctypes.byref(c_float.from_buffer(logits.data)), len(logits), position, ranks)
+        return (self._tokens[:count], self._shares[:count]) if count else None
+
+
+def short_cut(rules: Rules) -> ShortCut | None:
+    """None unless our kernels are in use."""
+    with suppress(plugin.UnavailableError):
+        if (own := plugin.installed()).enabled:
+            return Contest(own, rules)
+    return None

@@ -1,0 +1,61 @@
+"""The short cut in C, against the sampler in NumPy that defines a pick."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from outrider.decoding.sampling import Sampler
+from outrider.errors import OutriderError
+from outrider.runtime.kernels.sampling import Contest
+from outrider.settings import Sampling
+
+SAMPLINGS = [
+    Sampling(),
+    Sampling(temperature=0),
+    Sampling(temperature=0.7, top_k=20, top_p=0.8, min_p=0),
+    Sampling(temperature=1.5, top_k=3, top_p=1, min_p=0.02),
+    Sampling(temperature=1, top_k=0, top_p=0.9, min_p=0.01),
+    Sampling(top_k=10**30, top_p=0, repeat_penalty=1.2),
+]
+
+
+def rows(size, count=150):
+    """A few likely tokens anywhere in the row, its ragged end included, and many that are ruled out."""
+    random = np.random.default_rng(size)
+    for _ in range(count):
+        row = random.standard_normal(size, np.float32)
+        row[random.integers(size, size=size // 4)] = -np.inf
+        row[[*random.integers(size, size=30), -1]] = 12 + random.exponential(1.5, 31)
+        yield row
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS)
+@pytest.mark.parametrize("size", [100, 512, 5003])
+def test_it_makes_most_picks_and_guesses_and_they_are_the_same(own, sampling, size):
+    answered = []
+
+    def watched(rules):
+        contest = Contest(own, rules)
+        return lambda *arguments: answered.append(contest(*arguments)) or answered[-1]
+
+    plain, quick = Sampler(sampling, -(2**70)), Sampler(sampling, -(2**70), short_cut=watched)
+    for position, row in enumerate(rows(size)):
+        text = range(position)
+        tokens, shares = quick.ranking(row, text, 4)
+        assert quick.pick(row, text) == plain.pick(row, text) == tokens[0]
+        assert len(set(tokens)) == len(tokens) <= 4 and shares[1:] == sorted(shares[1:], reverse=True)
+        # Each leaves out another part of the tail, so their shares agree up to a factor.
+        expected = dict(zip(*plain.ranking(row, text, 128), strict=True))
+        scaled = [expected[token] * shares[0] / expected[tokens[0]] for token in tokens]
+        assert shares == pytest.approx(scaled, rel=1e-4) and sum(shares) < 1.0001
+    assert sum(map(bool, answered)) > len(answered) * (0.8 if sampling.top_p else 0.4) > 0
+
+
+def test_flat_and_broken_logits_are_left_to_numpy(own):
+    plain, quick = Sampler(Sampling(), 1), Sampler(Sampling(), 1, short_cut=partial(Contest, own))
+    flat = np.random.default_rng(0).random(3000, np.float32)
+    assert all(quick.pick(flat, range(each)) == plain.pick(flat, range(each)) for each in range(20))
+    for value in (np.nan, np.inf, -np.inf):
+        with pytest.raises(OutriderError, match="not a number"):
+            quick.pick(np.full(3000, value, np.float32), [])
