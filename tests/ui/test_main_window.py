@@ -155,3 +155,13 @@ def test_the_window_opens_beside_a_newer_store(open_user):
     user.box.setPlainText("Hello")
     user.close()
     assert default_path().read_bytes() == before
+
+
+def test_a_window_that_was_wide_can_be_narrow_again(open_user):
+    window = open_user().window
+    window.resize(2500, 1000)
+    for name in ("compare", "models", "chat", "fit"):
+        window.show_page(name)
+        pause(10)
+    window.resize(1200, 700)
+    assert window.width() == 1200

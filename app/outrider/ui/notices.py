@@ -4,11 +4,20 @@ from collections.abc import Callable
 from typing import Literal
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame, QProgressBar, QWidget
 
 from outrider.ui import theme
-from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, Label, column, row, set_role
+from outrider.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    IconButton,
+    Label,
+    column,
+    holding,
+    row,
+    set_role,
+)
 
 Level = Literal["info", "good", "warning", "danger"]
 Fix = tuple[str, Callable[[], object]]  # a button's text, and what it does
@@ -95,14 +104,12 @@ class EmptyState(QWidget):
         super().__init__()
         self.title = Label(title, "title", wrap=True)
         self.text = Label(text, "muted", wrap=True)
-        self.box = column(STRETCH, self.title, self.text, STRETCH, spacing=theme.M, margin=theme.XL)
+        self.box = column(STRETCH, self.title, self.text, STRETCH, spacing=theme.M)
         for label in (self.title, self.text):
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
         if action:
             self.button = Button(*action, "primary")
             self.box.insertWidget(3, self.button, alignment=Qt.AlignmentFlag.AlignHCenter)
-        self.setLayout(self.box)
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        side = max(theme.XL, (event.size().width() - _EMPTY_STATE_WIDTH) // 2)
-        self.box.setContentsMargins(side, theme.XL, side, theme.XL)
+        body = holding(self.box)
+        body.setMaximumWidth(_EMPTY_STATE_WIDTH)
+        self.setLayout(row(STRETCH, body, STRETCH, margin=theme.XL, grow={body: 100}))
