@@ -63,9 +63,11 @@ def test_very_repetitive_text_comes_out_unchanged(text, agreement):
 @settings(max_examples=60, deadline=None)
 def test_the_prompts_grams_are_found_where_a_scan_finds_them(alike, text, gram):
     text, gram = [alike * each for each in text], [alike * each for each in gram]
-    places = [end for end in range(len(gram), len(text)) if text[end - len(gram) : end] == gram] or [0]
-    grams = PromptGrams(text, (1, 2, 3))
-    assert (grams.find(tuple(gram), False), grams.find(tuple(gram), True)) == (places[0], places[-1])
+    places = [end for end in range(len(gram), len(text)) if text[end - len(gram) : end] == gram]
+    found = PromptGrams(text, (1, 2, 3)).find(tuple(gram))
+    assert found[1] in (0, *places)
+    if alike == 1:
+        assert found == ((places[0], places[-1], len(places)) if places else (0, 0, 0))
 
 
 @pytest.mark.parametrize("place", [0, 255, 256, 599, 600])

@@ -15,7 +15,7 @@ from outrider.decoding.planning.schedule import PROBE_TOKENS, Retries, Schedule
 from outrider.decoding.proposers.base import ModelProposer, Proposer
 from outrider.decoding.records import Activity, Origin, Proposal
 
-_WORTH_FOLLOWING = 0.1  # a leaf with better odds is carried on by copies
+_WORTH_FOLLOWING = 0.1  # a guess with better odds is carried on by copies
 _FORGETTING = 0.003  # per token that the draft sits out
 _CHANCE = attrgetter("chance")
 
@@ -195,6 +195,6 @@ class Auto(Policy):
         plan = self._plan
         text.append(guess.token)
         plan.add(guess)
-        if not plan.copies:
+        if not plan.copies and plan.survival > _WORTH_FOLLOWING:
             limit = plan.limit if far else min(plan.limit, len(plan.chain) + 1)
             plan.copies = self._copies.follow(text, len(text) - len(plan.chain), plan.survival, limit)

@@ -89,6 +89,8 @@ class Timed(Protocol):
 
 def side_by_side(taps: Sequence[Hidden], kept: Sequence[int]) -> Hidden:
     """These rows of every tap, in one copy. A wide tree keeps few of its rows."""
+    if kept[-1] == len(kept) - 1:  # as after any chain
+        return np.concatenate([tap[: len(kept)] for tap in taps], axis=1)
     return np.concatenate([tap[row] for row in kept for tap in taps]).reshape(len(kept), -1)
 
 

@@ -13,6 +13,7 @@ from outrider.settings import HEAD_BATCH_TOKENS
 
 _WIDEST_BEGINNING = 8  # entries; some heads work out logits for each of them
 _LAST_PLACE = 7
+_LEAST_RANKS = 3
 
 
 class HeadProposer(TimedProposer):
@@ -53,7 +54,8 @@ class HeadProposer(TimedProposer):
             if not head.is_block:
                 self._ran(1, len(text), began)
         self._followed = place = len(text) - known
-        found = ranked(*self._setup.sampler.ranking(self._logits, text, RANKS))
+        # The further along, the fewer runners-up have the odds to pay for a row.
+        found = ranked(*self._setup.sampler.ranking(self._logits, text, max(RANKS - place, _LEAST_RANKS)))
         token, clues = found[0]
         if place:  # it now rests on the head's own rows, and is the less sure the further it is
             clue = "strayed place" if head.strayed else "head place", min(place, _LAST_PLACE)

@@ -6,7 +6,7 @@ match would point at the wrong place.
 """
 
 from bisect import bisect
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, Self
@@ -71,9 +71,8 @@ class NgramIndex:
         # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
         self._latest: dict[tuple[int, ...], int] = {}
         self._first: dict[tuple[int, int], int] = {}
-        self._counts: Counter[tuple[int, ...]] = Counter()
-        grams = PromptGrams(text, _GRAMS)  # the dicts hold only what follows the prompt
-        self._in_prompt, self._prompt_count = cache(grams.find), cache(grams.count)
+        self._counts: dict[tuple[int, ...], int] = defaultdict(int)
+        self._in_prompt = cache(PromptGrams(text, _GRAMS).find)  # the dicts hold only what follows it
         self.length = self._answer_start = len(text)
         self.cursor = Cursor(*self._look_up(text, len(text)))
 
@@ -121,11 +120,7 @@ class NgramIndex:
             other = _OTHER_AGREES if text[match] == text[track] else _OTHER_DIFFERS
         copies = []
         if match:
-            # Where the same two tokens have gone on in different ways, this is a slot for something new.
-            pair, precedent = (text[match - 2], text[match - 1]), _NO_OTHER
-            first, latest = self._in_prompt(pair, False) or self._first.get(pair, 0), self._find(pair)
-            if cursor.length > 1 and first != latest:
-                precedent = _OTHER_AGREES if text[first] == text[latest] == text[match] else _OTHER_DIFFERS
+            precedent = self._precedent(text, match) if cursor.length > 1 else _NO_OTHER
             kind = "own match length" if match >= self._answer_start else "match length"
             clues: tuple[Clue, ...] = (
                 COPY,
@@ -141,19 +136,27 @@ class NgramIndex:
             copies.append(self._candidate(text, track, (COPY, run, ("other copy", other))))
         return copies
 
+    def _precedent(self, text: list[int], match: int) -> int:
+        """Where the same two tokens have gone on in different ways, this is a slot for something new."""
+        pair = text[match - 2], text[match - 1]
+        first, latest = self._in_prompt(pair)[0] or self._first.get(pair, 0), self._find(pair)
+        if first == latest:
+            return _NO_OTHER
+        return _OTHER_AGREES if text[first] == text[latest] == text[match] else _OTHER_DIFFERS
+
     def _habit(self, token: int, follower: int) -> int:
         """How regularly the one has followed the other."""
-        times = self._counts.get((token,), 0) + self._prompt_count((token,))
+        times = self._counts.get((token,), 0) + self._in_prompt((token,))[2]
         if times <= 1:
             return 0
-        together = self._counts.get((token, follower), 0) + self._prompt_count((token, follower))
+        together = self._counts.get((token, follower), 0) + self._in_prompt((token, follower))[2]
         return 1 + bisect(_HABIT_EDGES, together / times)
 
     def _candidate(self, text: list[int], place: int, clues: Clues) -> Candidate:
         return Candidate(text[place], (*clues, EXTRA_TEXT) if place < self._extra else clues)
 
     def _find(self, gram: tuple[int, ...]) -> int:
-        return self._latest.get(gram) or self._in_prompt(gram, True)
+        return self._latest.get(gram) or self._in_prompt(gram)[1]
 
     def _look_up(self, text: list[int], end: int) -> tuple[int, int]:
         match = length = 0

@@ -7,6 +7,7 @@ import numpy as np
 
 _FACTOR, _PLACE_BITS = 0x9E3779B97, 26
 _HASH_MASK, _PLACE_MASK = 2 ** (64 - _PLACE_BITS) - 1, 2**_PLACE_BITS - 1
+_NOWHERE = 0, 0, 0
 
 
 class PromptGrams:
@@ -22,25 +23,15 @@ class PromptGrams:
                 hashes = (hashes + tokens[offset : offset + len(places)]) * np.uint64(_FACTOR)
             self._keys[size] = np.sort(hashes << np.uint64(_PLACE_BITS) | places).data
 
-    def find(self, gram: tuple[int, ...], latest: bool) -> int:
-        """The latest place, or the first."""
-        keys, hashed = self._keys[len(gram)], _hash(gram)
-        index = bisect_left(keys, (hashed + latest) << _PLACE_BITS) - latest
-        while 0 <= index < len(keys) and keys[index] >> _PLACE_BITS == hashed:
-            place: int = keys[index] & _PLACE_MASK
-            if self._text[place - len(gram) : place] == gram:  # hashes can collide
-                return place
-            index += -1 if latest else 1
-        return 0
-
-    def count(self, gram: tuple[int, ...]) -> int:
-        """A rare collision of hashes adds to it."""
-        keys, start = self._keys[len(gram)], _hash(gram) << _PLACE_BITS
-        return bisect_left(keys, start + _PLACE_MASK) - bisect_left(keys, start)
-
-
-def _hash(gram: tuple[int, ...]) -> int:
-    hashed = 0
-    for token in gram:
-        hashed = (hashed + token) * _FACTOR & _HASH_MASK
-    return hashed
+    def find(self, gram: tuple[int, ...]) -> tuple[int, int, int]:
+        """The first place, the latest, and how many there are."""
+        keys, hashed = self._keys[len(gram)], 0
+        for token in gram:
+            hashed = (hashed + token) * _FACTOR & _HASH_MASK
+        start = bisect_left(keys, hashed << _PLACE_BITS)
+        if start == len(keys) or keys[start] >> _PLACE_BITS != hashed:
+            return _NOWHERE
+        end = bisect_left(keys, hashed + 1 << _PLACE_BITS, start)
+        first, latest = keys[start] & _PLACE_MASK, keys[end - 1] & _PLACE_MASK
+        # In the rare case that hashes collide, a copy goes unnoticed.
+        return (first, latest, end - start) if self._text[latest - len(gram) : latest] == gram else _NOWHERE
