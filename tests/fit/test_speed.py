@@ -100,6 +100,14 @@ def test_one_measured_model_does_not_move_the_estimated_gain(answer):
     assert seen.gains["code"].high == pytest.approx(speeds(asked).gains["code"].high)
 
 
+def test_runners_up_are_no_steps_of_the_draft():
+    settings, measured = make_plan(question("Qwen3-32B", "Qwen3-0.6B", 8192)).settings, Measured()
+    chain = steady_answer(0.1, guesses=3)
+    rounds = [replace(each, guesses=each.guesses * 2, leaves=len(each.guesses)) for each in chain.rounds]
+    measured.learn(settings, replace(chain, rounds=tuple(rounds)))
+    assert measured.alone(settings.draft) == pytest.approx([120])
+
+
 def test_only_a_full_card_far_below_its_estimate_looks_spilled():
     def spilled(context, tokens_per_second):
         asked = question("Qwen3-32B", context=context)

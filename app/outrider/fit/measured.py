@@ -44,9 +44,13 @@ class Measured:
         # Only a whole answer without guesses measures the main model alone; `plain_speed` is an estimate.
         if answer.speculation == "off" and speed and len(answer.rounds) > _FEWEST_ROUNDS:
             self._add(_model_key(settings.main), speed)
-        drafting = [each for each in answer.rounds[1:] if Origin.DRAFT in each.guesses and each.draft_seconds]
-        if settings.draft and settings.draft.path != settings.main.path and len(drafting) >= _FEWEST_ROUNDS:
-            steps = [each.guesses.count(Origin.DRAFT) / each.draft_seconds for each in drafting]
+        steps = [  # runners-up take no step of the draft
+            count / each.draft_seconds
+            for each in answer.rounds[1:]
+            if (count := each.guesses[: len(each.guesses) - each.leaves].count(Origin.DRAFT))
+            and each.draft_seconds
+        ]
+        if settings.draft and settings.draft.path != settings.main.path and len(steps) >= _FEWEST_ROUNDS:
             self._add(_model_key(settings.draft), statistics.median(steps))
         if settings.draft and answer.speculation == "auto" and speed and len(answer.tokens) >= _FEWEST_TOKENS:
             self._add(_pair_key(settings, "code" if "```" in answer.text else "prose"), speed)
