@@ -1,8 +1,12 @@
-"""A llama_batch over arrays of our own, and a tree of guesses in llama.cpp's terms."""
+"""What goes into a pass, with a tree of guesses in llama.cpp's terms, and a view of what comes out."""
 
 import ctypes
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from outrider.runtime.library import llama
 
@@ -60,3 +64,14 @@ class Batch:
     def _assign(self, row: int, sequences: list[int]) -> None:
         self._counts[row] = len(sequences)
         self._ids[row][: len(sequences)] = sequences
+
+
+def floats(pointer: Any, rows: int, width: int) -> NDArray[np.float32]:
+    """llama.cpp's own memory, valid until its next pass."""
+    return _view(ctypes.addressof(pointer.contents), rows, width)
+
+
+@lru_cache(maxsize=512)  # its buffers seldom move, and making a view costs as much as a pick
+def _view(address: int, rows: int, width: int) -> NDArray[np.float32]:
+    values = (ctypes.c_float * (rows * width)).from_address(address)
+    return np.frombuffer(memoryview(values), np.float32).reshape(rows, width)

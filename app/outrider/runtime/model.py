@@ -10,7 +10,7 @@ import numpy as np
 
 from outrider.decoding.model import OUTPUT_TAP, Hidden, Logits, OnProgress, side_by_side
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
-from outrider.runtime.batch import Batch, Tree
+from outrider.runtime.batch import Batch, Tree, floats
 from outrider.runtime.cache import RecurrentCache, cache_of, takes_trees
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import captured_log, llama
@@ -108,9 +108,7 @@ class LlamaModel:
         self._run(tokens, rows, Tree(tokens[-len(parents) :], parents, self.branches) if parents else None)
         if meanwhile:
             meanwhile()  # a card is still at work: only asking for the logits waits for it
-        logits: Logits = np.ctypeslib.as_array(
-            llama.llama_get_logits(self._context), (rows, self.vocabulary_size)
-        )
+        logits = floats(llama.llama_get_logits(self._context), rows, self.vocabulary_size)
         if self._suppressed:
             logits[:, self._suppressed] = -np.inf
         return logits
@@ -168,7 +166,7 @@ class LlamaModel:
                     llama.llama_get_embeddings_layer_inp(self._context, layer),
                     llama.llama_model_n_embd,
                 )
-            return np.ctypeslib.as_array(data, (kept[-1] + 1, size(self.handle)))
+            return floats(data, kept[-1] + 1, size(self.handle))
 
         return side_by_side([rows(layer) for layer in layers], kept)
 

@@ -4,11 +4,10 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from outrider.decoding.model import Hidden, Logits
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
 from outrider.models.heads import Head
+from outrider.runtime.batch import floats
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import captured_log, llama
 from outrider.runtime.load_log import placements
@@ -18,7 +17,6 @@ from outrider.settings import HEAD_BATCH_TOKENS, ModelSettings
 
 _MTP_CONTEXT = 1
 _NO_MEMORY = -2
-_STEPS = np.arange(HEAD_BATCH_TOKENS, dtype=np.int32)
 
 
 class HeadContext:
@@ -69,13 +67,10 @@ class HeadContext:
         self.out_width: int = llama.llama_model_n_embd_out(self.model)
         self.memory = llama.llama_get_memory(self.handle)
         # A batch of rows alone has four blocks of positions under M-RoPE: three alike, and zeros.
-        self._positions = np.zeros(4 * HEAD_BATCH_TOKENS, np.int32)
-        self._tokens, self._wanted = np.zeros_like(_STEPS), np.zeros(HEAD_BATCH_TOKENS, np.int8)
-        self._token_pointer = self._tokens.ctypes.data_as(llama.llama_token_p)
-        self._batch = llama.llama_batch(
-            pos=self._positions.ctypes.data_as(ctypes.POINTER(llama.llama_pos)),
-            logits=self._wanted.ctypes.data_as(ctypes.POINTER(ctypes.c_int8)),
-        )
+        self._positions = (llama.llama_pos * (4 * HEAD_BATCH_TOKENS))()
+        self._tokens = (llama.llama_token * HEAD_BATCH_TOKENS)()
+        self._wanted = (ctypes.c_int8 * HEAD_BATCH_TOKENS)()
+        self._batch = llama.llama_batch(pos=self._positions, logits=self._wanted)
 
     def run(
         self, position: int, tokens: Sequence[int], rows: Hidden | None, outputs: int, encode: bool = False
@@ -84,13 +79,13 @@ class HeadContext:
         if self._stop_flag.value:
             raise CancelledError
         batch, count = self._batch, len(tokens if rows is None else rows)
-        batch.n_tokens, batch.token = count, self._token_pointer if tokens else None
-        self._tokens[: len(tokens)] = tokens
-        blocks = 1 if tokens else 3
-        self._positions[: blocks * count].reshape(blocks, count)[:] = _STEPS[:count] + position
-        if not tokens:
-            self._positions[3 * count : 4 * count] = 0
-        self._wanted[: count - outputs], self._wanted[count - outputs : count] = 0, 1
+        batch.n_tokens, batch.token = count, self._tokens if tokens else None
+        positions = range(position, position + count)
+        if tokens:
+            self._tokens[:count], self._positions[:count] = tokens, positions
+        else:
+            self._positions[: 4 * count] = [*positions] * 3 + [0] * count
+        self._wanted[:count] = [0] * (count - outputs) + [1] * outputs
         batch.embd = None if rows is None else ctypes.pointer(ctypes.c_float.from_buffer(rows.data))
         status = (llama.llama_encode if encode else llama.llama_decode)(self.handle, batch)
         if not outputs:
@@ -101,11 +96,11 @@ class HeadContext:
             raise OutriderError(f"llama.cpp could not run the head of {self._name} (it returned {status}).")
 
     def logits(self, rows: int) -> Logits:
-        return _floats(llama.llama_get_logits(self.handle), rows, self.vocabulary_size)
+        return floats(llama.llama_get_logits(self.handle), rows, self.vocabulary_size)
 
     def hidden(self, rows: int) -> Hidden:
         """Valid until the next pass."""
-        return _floats(llama.llama_get_embeddings_nextn(self.handle), rows, self.out_width)
+        return floats(llama.llama_get_embeddings_nextn(self.handle), rows, self.out_width)
 
     def cut(self, position: int | None) -> None:
         if position is None:
@@ -119,8 +114,3 @@ class HeadContext:
         if self.model and self._owns_weights:
             llama.llama_model_free(self.model)
         self.handle = self.model = None
-
-
-def _floats(pointer: Any, rows: int, width: int) -> Hidden:
-    values = (ctypes.c_float * (rows * width)).from_address(ctypes.addressof(pointer.contents))
-    return np.frombuffer(memoryview(values), np.float32).reshape(rows, width)
