@@ -76,9 +76,10 @@ class Environment:
         run(command, failure, self.log, os.environ | dict(variables or {}))
 
     def install(self, *words: str | Path, failure: str) -> None:
+        # Our wheel's hook does nothing for an editable install, yet would have pip fetch a compiler.
+        variables = {"HATCH_BUILD_NO_HOOKS": "1"} if "--editable" in words else {}
         with self._changing():
-            # Our wheel's hook does nothing for an editable install, yet would have pip fetch a compiler.
-            self.pip("install", *words, failure=failure, variables={"HATCH_BUILD_NO_HOOKS": "1"})
+            self.pip("install", *words, failure=failure, variables=variables)
             for site in self.folder.glob("Lib/site-packages"):
                 make_paths_relative(site)
 

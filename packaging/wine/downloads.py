@@ -9,7 +9,7 @@ from launcher.environment import Environment
 from launcher.shell import SetupError, run, say
 from wine import CACHE, LOG, MINGW
 
-_PYTHON = "3.11"  # later ones make calls that Wine 8 lacks
+_PYTHON = "3.11"  # 3.12 makes a call that Wine 8 lacks
 _TOOLS = {
     "wine": system.Piece("wine", "wine", "wine"),
     "cmake": system.Piece("cmake", "cmake", "cmake"),
