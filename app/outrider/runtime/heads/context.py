@@ -85,7 +85,7 @@ class HeadContext:
             self._tokens[:count], self._positions[:count] = tokens, positions
         else:
             self._positions[: 4 * count] = [*positions] * 3 + [0] * count
-        self._wanted[:count] = [0] * (count - outputs) + [1] * outputs
+        self._wanted[:count] = [*[0] * (count - outputs), *[1] * outputs]
         batch.embd = None if rows is None else ctypes.pointer(ctypes.c_float.from_buffer(rows.data))
         status = (llama.llama_encode if encode else llama.llama_decode)(self.handle, batch)
         if not outputs:
