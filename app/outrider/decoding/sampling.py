@@ -107,6 +107,7 @@ class Sampler:
         self._seed = seed
         self._greedy = sampling.temperature == 0 or sampling.top_k == 1
         self._floor = math.log(sampling.min_p) if sampling.min_p else -math.inf
+        self._weights: Logits = np.empty(0, np.float32)
         self._short_cut = short_cut(rules) if (rules := self._rules()).reach < math.inf else None
 
     def pick(self, logits: Logits, text: Sequence[int]) -> int:
@@ -199,24 +200,31 @@ class Sampler:
         ids = _leaders(logits, top_k or _LEADERS)
         gaps = logits[ids].astype(np.float64)
         gaps -= gaps[0]
-        survivors, weights = int(np.count_nonzero(gaps >= self._floor)), None
+        survivors, allowed = int(np.count_nonzero(gaps >= self._floor)), None
         if top_p < 1 and survivors > 1:
             mass = np.exp(gaps).cumsum()
-            weights = None if top_k else np.exp(logits - logits[ids[0]])
-            total = mass[-1] if weights is None else weights.sum()
-            survivors = min(survivors, int(mass.searchsorted(top_p * total)) + 1)
+            allowed = top_p * float(mass[-1] if top_k else self._weigh(logits, ids[0]).sum())
+            survivors = min(survivors, int(mass.searchsorted(allowed)) + 1)
         if (
             not top_k
             and survivors == _LEADERS
-            and (extra := self._outsider(logits, text, ids, gaps, weights))
+            and (extra := self._outsider(logits, text, ids, gaps, allowed))
         ):
             return np.append(ids, extra[0]), np.append(gaps, extra[1]), survivors + 1
         return ids, gaps, survivors
 
+    def _weigh(self, logits: Logits, best: int) -> Logits:
+        if len(self._weights) != len(logits):  # fresh memory would cost more than the arithmetic
+            self._weights = np.empty_like(logits)
+        return np.exp(np.subtract(logits, logits[best], out=self._weights), out=self._weights)
+
     def _outsider(
-        self, logits: Logits, text: Sequence[int], leaders: Ids, gaps: Scores, weights: Logits | None
+        self, logits: Logits, text: Sequence[int], leaders: Ids, gaps: Scores, allowed: float | None
     ) -> tuple[int, float] | None:
-        """The id and gap of the best survivor outside the `leaders`, if its noise lets it beat them all."""
+        """The id and gap of the best survivor outside the `leaders`, if its noise lets it beat them all.
+
+        Top-p has `allowed` so much of the weights before a survivor.
+        """
         best = self._perturbed(leaders, gaps, text).max()
         ids = lucky_ids(
             self._seed, len(text), len(logits), float(best - gaps[-1]) / self._sampling.temperature
@@ -227,10 +235,7 @@ class Sampler:
         for index in winners[(-scores[winners]).argsort()]:
             if gaps[index] < floor:
                 continue
-            if (
-                weights is None
-                or (weights * (logits > logits[ids[index]])).sum() < self._sampling.top_p * weights.sum()
-            ):
+            if allowed is None or self._weights @ (logits > logits[ids[index]]).astype(np.float32) < allowed:
                 return int(ids[index]), float(gaps[index])
             floor = gaps[index]  # outside top-p, as is everything below it
         return None
