@@ -144,6 +144,19 @@ def test_holds_its_width_where_changing_it_is_dear():
     assert changes(0.012) < 4 and changes(0) > 8
 
 
+def test_a_card_that_learns_during_a_pass_holds_that_pass_s_width_and_not_the_one_before():
+    widths = [0]
+
+    def cost(width):
+        widths.append(width)
+        return CURVES["flat"](width) + 0.012 * (width != widths[-2])
+
+    decoder = writing(TEXT, cost, lambda position: 0.9 if position // 60 % 2 else 0.5)
+    decoder.main.model.offloaded, decoder.main.model.branches = True, 8
+    simulate(decoder, TEXT[:30], 600, "auto")
+    assert sum(one != other for one, other in pairwise(widths[-150:])) < 20
+
+
 def test_copies_work_with_no_draft():
     text = TEXT[:300] * 2
     outcome = run(text, 300, "auto", CURVES["flat"])

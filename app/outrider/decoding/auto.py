@@ -37,7 +37,8 @@ class Auto(Policy):
         self.activity = Activity.DRAFTING if self._draft else Activity.NOTHING_TO_COPY
         self._acceptance, self._schedule = Acceptance(odds), Schedule(retries)
         self._useless: bool | None = False if retries.draft_is_proven else None
-        self._width = 0  # of the last pass
+        self._width = 0  # of the last pass that has ended
+        self._latest_width = 0  # of the last one proposed: a card is still at it while the next is priced
         self._lessons: list[Callable[[], None]] = []
 
     def propose(self, text: list[int], room: int, wanted: int | None) -> Proposal:
@@ -49,6 +50,7 @@ class Auto(Policy):
 
         steps = (prices.seconds(rows) + drafting) / prices.step
         padding = self._schedule.retry_width(prices, rows) - len(guesses)
+        self._latest_width = len(text) - len(self._main.model.tokens) + len(guesses) + padding
         self._schedule.expect(1 + expected, steps, reading / prices.step, draft_seconds > 0)
         tokens, origins = [each.token for each in guesses], tuple([each.origin for each in guesses])
         only_copies = len(tokens) > 1 and Origin.DRAFT not in origins
@@ -70,14 +72,19 @@ class Auto(Policy):
     def meanwhile(self) -> None:
         while self._lessons:
             self._lessons.pop(0)()
+        if self._latest_width:
+            self._reprice(self._latest_width)
         super().meanwhile()
+
+    def _reprice(self, last_width: int) -> None:
+        costs = self._main.costs
+        self._tariff = Tariff(costs.prices(self._position).tolist(), last_width, costs.change)
 
     def _learn_cost(self, width: int, position: int, seconds: float, changed: bool) -> None:
         costs = self._main.costs
         stalled = costs.stalled(width, seconds, costs.seconds(width, position))
         if not stalled and costs.observe(width, position, seconds, changed):
             self._retries.doubt_all()
-        self._tariff = Tariff(costs.prices(position).tolist(), width, costs.change)
 
     def _learn_odds(self, plan: Plan, tokens: list[int], copies: list[list[Candidate]]) -> None:
         for token, found in zip(tokens, copies, strict=True):
@@ -95,10 +102,11 @@ class Auto(Policy):
             _ = self._acceptance.forecast  # ready for the next round
 
     def _start(self, text: list[int], room: int, wanted: int | None) -> Plan:
-        model, costs, known = self._main.model, self._main.costs, len(text)
+        model, known = self._main.model, len(text)
+        self._position = known
         limit = room if wanted is None else min(room, wanted - 1)
         if not self._width:
-            self._tariff = Tariff(costs.prices(known).tolist(), 0, costs.change)
+            self._reprice(0)
         copies = self._copies.follow(text, known, 1.0, limit)
         chance = copies[0].chance if copies else 0.0
         if self._draft and chance <= LIKELY:
