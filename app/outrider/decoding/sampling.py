@@ -216,7 +216,8 @@ class Sampler:
     def _weigh(self, logits: Logits, best: int) -> Logits:
         if len(self._weights) != len(logits):  # fresh memory would cost more than the arithmetic
             self._weights = np.empty_like(logits)
-        return np.exp(np.subtract(logits, logits[best], out=self._weights), out=self._weights)
+        np.exp(np.subtract(logits, logits[best], out=self._weights), out=self._weights)
+        return self._weights
 
     def _outsider(
         self, logits: Logits, text: Sequence[int], leaders: Ids, gaps: Scores, allowed: float | None
