@@ -54,7 +54,7 @@ def write_scripted(path, pieces, *, repeat=False, extra_words=(), **options):
 
 
 def _begin(path, architecture, width, extra_words, template=CHATML, add_bos=False, added=(), shard_tensors=0):
-    writer = tiny.begin(path, architecture, width, shard_tensors)
+    writer = tiny.begin(path, architecture, width, shard_tensors, LAYERS)
     for key, value in _extra_keys(architecture, width).items():
         (writer.add_array if isinstance(value, list) else writer.add_uint32)(f"{architecture}.{key}", value)
     return writer, tiny.add_vocabulary(writer, extra_words, template, add_bos, added)

@@ -70,14 +70,16 @@ def random_weights(shapes: Shapes, seed: int, noise: float) -> Iterator[tuple[st
         yield name, values.astype(np.float32)
 
 
-def begin(path: Path, architecture: str, width: int, shard_tensors: int = 0) -> gguf.GGUFWriter:
+def begin(
+    path: Path, architecture: str, width: int, shard_tensors: int = 0, layers: int = LAYERS
+) -> gguf.GGUFWriter:
     path.parent.mkdir(parents=True, exist_ok=True)
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=shard_tensors)
     writer.add_name(path.stem)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_context_length(8192)
     writer.add_embedding_length(width)
-    writer.add_block_count(LAYERS)
+    writer.add_block_count(layers)
     writer.add_feed_forward_length(2 * width)
     writer.add_head_count(0 if architecture == "mamba" else HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
