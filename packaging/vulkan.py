@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import conda_forge
 from launcher import CHECKOUT, builds, kernels, machine, system, wheels
 from launcher.environment import Environment
 from launcher.install import cards_seen, install_first_that_works
-from launcher.shell import SetupError, run, say
+from launcher.shell import SetupError, say
 from launcher.system import Piece
 
 FOLDER = CHECKOUT / "build" / "vulkan"  # .venv keeps its own llama.cpp
@@ -27,18 +28,6 @@ def missing_tools() -> list[Piece]:
     return [piece for piece, is_there in found.items() if not is_there]
 
 
-def from_conda_forge(package: str, log: Path, *options: str) -> Path:
-    """The folder that holds it, in the user's cache."""
-    folder = wheels.cache_folder() / package.replace("=", "-")
-    if not any(folder.glob(f"conda-meta/{folder.name}-*.json")):
-        if not shutil.which("micromamba"):
-            raise SetupError(f"This check takes {package} from conda-forge. Put micromamba on the PATH.")
-        say(f"Fetching {package} from conda-forge.")
-        command = ["micromamba", "create", "--yes", "--channel=conda-forge", f"--prefix={folder}"]
-        run([*command, *options, package], "micromamba could not install it.", log)
-    return folder
-
-
 def set_up(environment: Environment) -> None:
     def list_cards() -> list[str]:
         environment.install("--editable", f"{CHECKOUT}[dev]", failure="pip could not install the app.")
@@ -46,8 +35,9 @@ def set_up(environment: Environment) -> None:
 
     environment.ensure()
     system.supply(missing_tools() + system.missing_for_window(), "This check", environment.log)
-    os.environ["VULKAN_SDK"] = str(from_conda_forge(HEADERS, environment.log, "--no-deps"))
-    (driver,) = from_conda_forge(DRIVER, environment.log).glob("share/vulkan/icd.d/*.json")
+    cache, log = wheels.cache_folder(), environment.log
+    os.environ["VULKAN_SDK"] = str(conda_forge.fetch(HEADERS, cache, log, "--no-deps"))
+    (driver,) = conda_forge.fetch(DRIVER, cache, log).glob("share/vulkan/icd.d/*.json")
     # With no other driver, llvmpipe is device 0. ggml takes a software device only when it is named.
     os.environ.update(VK_ICD_FILENAMES=str(driver), GGML_VK_VISIBLE_DEVICES="0")
     vulkan = builds.choose(machine.detect(system.can_install()), "vulkan", from_source=True)[0]

@@ -4,9 +4,10 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import conda_forge
 from launcher import CHECKOUT, system, wheels
 from launcher.environment import Environment
-from launcher.shell import SetupError, run, say
+from launcher.shell import say
 from wine import CACHE, LOG, MINGW
 
 _PYTHON = "3.11"  # 3.12 makes a call that Wine 8 lacks
@@ -31,17 +32,7 @@ def python() -> Path:
 
 
 def from_conda(name: str, version: str) -> Path:
-    folder = CACHE / f"{name}-{version}"
-    if not (done := folder / "complete").exists():
-        if not shutil.which("micromamba"):
-            raise SetupError(f"Windows' {name} comes from conda-forge, which needs micromamba on the PATH.")
-        say(f"Downloading {name} {version} for Windows.")
-        shutil.rmtree(folder, ignore_errors=True)
-        options = ("--yes", "--platform=win-64", "--override-channels", "--channel=conda-forge")
-        command = ["micromamba", "create", *options, f"--prefix={folder}", f"{name}={version}"]
-        run(command, "micromamba could not get it.", LOG)
-        done.touch()
-    return folder
+    return conda_forge.fetch(f"{name}={version}", CACHE, LOG, "--platform=win-64")
 
 
 def packages() -> Path:

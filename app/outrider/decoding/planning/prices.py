@@ -80,11 +80,12 @@ class Prices:
             ]
         else:
             cheapest = tariff.padded[pending - 1 :] if pending + room >= len(seconds) else _padded(cheapest)
-        self._costs = [rate * each for each in cheapest]
         if caution:
             self._costs = [
                 rate * each + caution * max(each / self.step - _SMALL_BET, 0) ** 2 for each in cheapest
             ]
+        else:
+            self._costs = [rate * each for each in cheapest]
 
     @property
     def can_pad(self) -> bool:
