@@ -4,7 +4,6 @@ python -m tests.benchmarks.fit_odds MAIN.gguf DRAFT.gguf
 """
 
 import sys
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +17,15 @@ from outrider.measure.workloads import read_workloads
 from tests.benchmarks.replay.recording import Draft, Memo, record
 from tests.support.runtime import opened
 
-RIDGE = 0.3
+RIDGE, STIFFNESS = 2.0, 10.0
+ORDERED = "match length", "own match length", "confidence", "share", "doubted level", "doubted by"
 
 
 def examples_of(traces, draft):
     """The clues of every candidate at every place, and whether it was right."""
     acceptance = Acceptance(Odds())
     for trace in traces:
-        text, copier = list(trace.prompt), NgramProposer()
+        text, copier = list(trace.prompt), NgramProposer(piece=draft.piece)
         for token, (ids, logits) in zip(trace.answer, draft.along(trace), strict=False):
             row = np.linspace(-100, -90, draft.vocabulary_size, dtype=np.float32)
             row[ids] = logits
@@ -36,23 +36,36 @@ def examples_of(traces, draft):
             text.append(token)
 
 
-def report(examples):
-    """Logistic regression by Newton's method."""
-    names = [(name, level) for name, weights in PRIORS.items() for level in range(len(weights))]
+def penalty(name, levels):
+    """Keeps a clue's weights small, or where its levels have an order, near a straight line."""
+    if name not in ORDERED:
+        return RIDGE * np.eye(levels)
+    bends = np.diff(np.eye(levels), 2, axis=0)
+    return STIFFNESS * bends.T @ bends + 0.01 * np.eye(levels)
+
+
+def fitted(examples):
+    """Logistic regression by Newton's method. A source's own weight stays 0, where it relaxes to."""
+    seen = {clue[0] for clues, _ in examples for clue in clues[1:]}
+    sizes = {name: len(weights) for name, weights in PRIORS.items() if name in seen}
+    names = [(name, level) for name, size in sizes.items() for level in range(size)]
     terms = np.array([[name in clues for name in names] for clues, _ in examples], float)
     kept, weights = np.array([kept for _, kept in examples], float), np.zeros(len(names))
+    places = {name: slice(start := names.index((name, 0)), start + size) for name, size in sizes.items()}
+    prior = np.zeros((len(names), len(names)))
+    for name, place in places.items():
+        prior[place, place] = penalty(name, sizes[name])
     for _ in range(20):
         chance = 1 / (1 + np.exp(-terms @ weights))
-        curvature = (terms.T * chance * (1 - chance)) @ terms + RIDGE * np.eye(len(names))
-        weights += np.linalg.solve(curvature, terms.T @ (kept - chance) - RIDGE * weights)
-    counts = Counter(clue for clues, _ in examples for clue in clues)
-    for name in PRIORS:
-        own = [index for index, clue in enumerate(names) if clue[0] == name]
-        print(f"{name}: {weights[own].round(1).tolist()} from {[counts[names[index]] for index in own]}")
+        curvature = (terms.T * chance * (1 - chance)) @ terms + prior
+        weights += np.linalg.solve(curvature, terms.T @ (kept - chance) - prior @ weights)
+    return {name: tuple((weights[place].round(1) + 0).tolist()) for name, place in places.items()}
 
 
 if __name__ == "__main__":
     main_path, draft_path, cache = Path(sys.argv[1]), Path(sys.argv[2]), paths.cache_folder() / "replay"
     workloads = read_workloads(Path(__file__).with_name("tuning-prompts.jsonl"))
     with opened(main_path) as main, opened(draft_path) as small:
-        report(list(examples_of(record(main, workloads, Memo(cache, main_path)), Draft(small, {}))))
+        examples = list(examples_of(record(main, workloads, Memo(cache, main_path)), Draft(small, {})))
+    for name, weights in fitted(examples).items():
+        print(f'"{name}": {weights},')

@@ -14,6 +14,7 @@ from outrider.decoding.planning.schedule import Retries
 from outrider.decoding.proposers import PROPOSERS
 from outrider.decoding.proposers.base import ModelProposer, Setup
 from outrider.decoding.proposers.constrained import constrained
+from outrider.decoding.proposers.spelling import Piece, no_piece
 from outrider.decoding.records import Activity, Verified
 from outrider.decoding.sampling import Sampler
 from outrider.settings import Sampling, Speculation
@@ -39,6 +40,7 @@ class Decoder:
         isolated: bool = False,
         extra_texts: Sequence[Sequence[int]] = (),
         meanwhile: Callable[[], None] = lambda: None,
+        piece: Piece = no_piece,
     ) -> Iterator[Verified]:
         """An `isolated` answer starts from empty caches and scratch odds, and leaves the learnt ones be."""
         for timed in filter(None, (self.main, self.draft) if isolated else ()):
@@ -47,7 +49,7 @@ class Decoder:
             self.head.reset()
         draft, head = (None, None) if speculation in ("copy", "off") else (self.draft, self.head)
         length = speculation if isinstance(speculation, int) else None
-        setup = Setup(self.main, draft, sampler, self._clock, prompt, extra_texts, head, length)
+        setup = Setup(self.main, draft, sampler, self._clock, prompt, extra_texts, head, length, piece)
         proposers = [each for kind in PROPOSERS if speculation != "off" and (each := kind.create(setup))]
         if sampler.constraint:
             proposers = constrained(proposers, sampler.constraint, end_tokens)

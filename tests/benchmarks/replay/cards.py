@@ -105,7 +105,8 @@ def auto_steps(card, traces, draft, speculation="auto", read_ahead=False):
         small.rewind(0)
         if read_ahead:
             decoder.read_ahead(trace.prompt)
-        for step in decoder.answer(trace.prompt, trace.sampler, speculation, trace.end_tokens):
+        steps = decoder.answer(trace.prompt, trace.sampler, speculation, trace.end_tokens, piece=draft.piece)
+        for step in steps:
             times.append(clock())
             tokens += step.tokens
         assert tokens == trace.answer

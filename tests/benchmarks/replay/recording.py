@@ -69,7 +69,7 @@ class Draft:
 
     def __init__(self, model, memo):
         self._model, self._memo = model, memo
-        self.vocabulary_size = model.vocabulary_size
+        self.vocabulary_size, self.piece = model.vocabulary_size, Vocabulary(model.handle).piece
 
     def top(self, text, future=()):
         """`future` is likely to be asked about next, and costs little in the same pass."""

@@ -9,6 +9,7 @@ from outrider.decoding.head import HeadState
 from outrider.decoding.model import Clock, OnProgress, Pass, Timed
 from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.planning.prices import DraftCost
+from outrider.decoding.proposers.spelling import Piece, no_piece
 from outrider.decoding.sampling import Sampler
 
 
@@ -22,6 +23,7 @@ class Setup:
     extra_texts: Sequence[Sequence[int]] = ()  # that the answer may resemble, such as its earlier versions
     head: HeadState | None = None
     fixed_length: int | None = None
+    piece: Piece = no_piece
 
 
 class Proposer(ABC):

@@ -15,6 +15,7 @@ from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clue, Clues
 from outrider.decoding.proposers.base import Proposer, Setup
 from outrider.decoding.proposers.prompt_grams import PromptGrams
+from outrider.decoding.proposers.spelling import Piece, no_piece, spelling_clues
 
 _GRAMS = (1, 2, 3, 6)
 _LONGEST = 48  # a longer match is no better evidence
@@ -25,6 +26,7 @@ _SHORT_MATCH = 2  # tokens: it says little unless its last token is seldom follo
 _HABIT_EDGES = (0.2, 0.4, 0.6, 0.9)
 _TRACK_FROM = 6  # a match this long becomes the track
 _LONGEST_EDIT = 6
+_NEAR = 12  # tokens: an answer that has copied a phrase tends to go on with the same passage
 _NO_OTHER, _OTHER_AGREES, _OTHER_DIFFERS = range(3)
 
 
@@ -38,7 +40,8 @@ class Cursor(NamedTuple):
 
 
 class NgramProposer(Proposer):
-    def __init__(self, before: Sequence[int] = ()) -> None:
+    def __init__(self, before: Sequence[int] = (), piece: Piece = no_piece) -> None:
+        self._piece = piece
         self._text, self._start = list(before), len(before)  # the text follows, with its guesses
         self._index: NgramIndex | None = None  # of the prompt too, which can wait for the first token
         self._cursors: dict[tuple[int, ...], Cursor] = {}  # by the guesses that lead there
@@ -46,13 +49,14 @@ class NgramProposer(Proposer):
     @classmethod
     def create(cls, setup: Setup) -> Self:
         # Each is led in by the prompt's end, so that an answer that starts like it matches at once.
-        return cls([token for extra in setup.extra_texts for token in (*setup.prompt[-_LEAD_IN:], *extra)])
+        before = [token for extra in setup.extra_texts for token in (*setup.prompt[-_LEAD_IN:], *extra)]
+        return cls(before, setup.piece)
 
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         indexed = self._index.length if self._index else self._start
         self._text[indexed:] = text[indexed - self._start :]
         text, known = self._text, known + self._start
-        index = self._index = self._index or NgramIndex(text[:known], self._start)
+        index = self._index = self._index or NgramIndex(text[:known], self._start, self._piece)
         if index.length < known or not self._cursors:
             index.extend(text, known)
             self._cursors = {(): index.cursor}
@@ -66,7 +70,9 @@ class NgramProposer(Proposer):
 
 
 class NgramIndex:
-    def __init__(self, text: list[int], extra: int = 0) -> None:
+    def __init__(self, text: list[int], extra: int = 0, piece: Piece = no_piece) -> None:
+        self._spelling = spelling_clues(piece)
+        self._near: set[int] = set()  # places soon after one that the answer has copied
         self._extra = extra  # tokens at the start that are no part of the conversation
         # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
         self._latest: dict[tuple[int, ...], int] = {}
@@ -110,6 +116,9 @@ class NgramIndex:
             self._counts[text[position - 1],] += 1
             self._counts[text[position - 1], text[position]] += 1
             self._first.setdefault((text[position - 2], text[position - 1]), position)
+            match, length = self.cursor[:2]
+            if length >= _SHORT_MATCH and text[match] == text[position]:
+                self._near.update(range(match + 1, match + _NEAR))
             self.cursor = self.advance(self.cursor, text, position + 1)
         self.length = end
 
@@ -127,6 +136,7 @@ class NgramIndex:
                 (kind, _LEVELS[cursor.length]),
                 ("other copy", other),
                 ("precedent", precedent),
+                ("near", match - cursor.length in self._near),
             )
             if cursor.length <= _SHORT_MATCH:
                 clues += (("habit", self._habit(text[match - 1], text[match])),)
@@ -153,6 +163,7 @@ class NgramIndex:
         return 1 + bisect(_HABIT_EDGES, together / times)
 
     def _candidate(self, text: list[int], place: int, clues: Clues) -> Candidate:
+        clues = (*clues, *self._spelling(text[-1], text[place]))
         return Candidate(text[place], (*clues, EXTRA_TEXT) if place < self._extra else clues)
 
     def _find(self, gram: tuple[int, ...]) -> int:

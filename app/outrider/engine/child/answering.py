@@ -73,6 +73,7 @@ def write_answer(
         request.isolated,
         _extra_texts(request, vocabulary, main.model.context_size),
         send,
+        vocabulary.piece,
     )
     # A character cut short by the end of the answer is left out, not shown as a replacement mark.
     characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
