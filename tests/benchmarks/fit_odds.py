@@ -11,34 +11,43 @@ import numpy as np
 from outrider import paths
 from outrider.decoding.planning.acceptance import RANKS, Acceptance, ranked
 from outrider.decoding.planning.odds import PRIORS, Odds
+from outrider.decoding.proposers.correction import Correction
 from outrider.decoding.proposers.ngram import NgramProposer
 from outrider.decoding.records import Origin
 from outrider.measure.workloads import read_workloads
-from tests.benchmarks.replay.recording import Draft, Memo, record
+from tests.benchmarks.replay.recording import Draft, Memo, Recorded, record
 from tests.support.runtime import opened
 
-RIDGE, STIFFNESS = 2.0, 10.0
+CHAIN = 3  # guesses in a round, as a rule
+RIDGE, STIFFNESS = 1.0, 10.0
 ORDERED = "match length", "own match length", "confidence", "share", "doubted level", "doubted by"
 
 
 def examples_of(traces, draft):
     """The clues of every candidate at every place, and whether it was right."""
-    acceptance = Acceptance(Odds())
+    acceptance, correction = Acceptance(Odds()), Correction(draft.vocabulary_size)
     for trace in traces:
-        text, copier = list(trace.prompt), NgramProposer(piece=draft.piece)
-        for token, (ids, logits) in zip(trace.answer, draft.along(trace), strict=False):
-            row = np.linspace(-100, -90, draft.vocabulary_size, dtype=np.float32)
-            row[ids] = logits
-            copies = [acceptance.score(*each, Origin.COPY) for each in copier.propose(text, len(text))]
+        copier, sampler = NgramProposer(piece=draft.piece), Recorded(trace)
+        text, rows = trace.prompt + trace.answer[:1], draft.rows(trace.prompt, trace.answer)
+        known, starts_round = 0, True
+        for written, token in enumerate(trace.answer[1:], 1):
+            if starts_round:
+                known = len(text)
+                copier.hint(trace.rows[written - 1])
+                correction.start(trace.rows[written - 1])
+                correction.compare(rows[written - 1])
+            copies = [acceptance.score(*each, Origin.COPY) for each in copier.propose(text, known)]
             copy = max(copies, key=lambda each: each.chance, default=None)
-            weighed = acceptance.weigh(ranked(*trace.sampler.ranking(row, text, RANKS)), copy, 0)
+            ranking = sampler.ranking(rows[written].astype(np.float32), text, RANKS)
+            weighed = acceptance.weigh(ranked(*correction.applied(ranking, len(text) - known)), copy, 0)
             yield from ((each.clues, each.token == token) for each in copies + weighed)
+            starts_round = weighed[0].token != token or len(text) - known == CHAIN
             text.append(token)
 
 
 def penalty(name, levels):
     """Keeps a clue's weights small, or where its levels have an order, near a straight line."""
-    if name not in ORDERED:
+    if name not in ORDERED and not name.endswith("hint"):
         return RIDGE * np.eye(levels)
     bends = np.diff(np.eye(levels), 2, axis=0)
     return STIFFNESS * bends.T @ bends + 0.01 * np.eye(levels)
@@ -66,6 +75,10 @@ if __name__ == "__main__":
     main_path, draft_path, cache = Path(sys.argv[1]), Path(sys.argv[2]), paths.cache_folder() / "replay"
     workloads = read_workloads(Path(__file__).with_name("tuning-prompts.jsonl"))
     with opened(main_path) as main, opened(draft_path) as small:
-        examples = list(examples_of(record(main, workloads, Memo(cache, main_path)), Draft(small, {})))
+        examples = list(
+            examples_of(
+                record(main, workloads, Memo(cache, main_path)), Draft(small, Memo(cache, draft_path))
+            )
+        )
     for name, weights in fitted(examples).items():
         print(f'"{name}": {weights},')

@@ -1,7 +1,7 @@
 import pytest
 
 from outrider.chat import figures
-from outrider.chat.answer_record import Step
+from outrider.chat.answer_record import Step, Totals
 from outrider.chat.plain_speed import PlainSpeed
 from tests.support.chats import make_answer
 
@@ -56,3 +56,19 @@ def test_runners_up_are_charted_beside_the_chain():
     series = figures.Series()
     series.extend([Step([1, 1], "ddddd", 1, 0.1, 0, 0.1, "drafting", False, "drafting", 2)])
     assert (series.guesses(), series.lengths()) == (([1], [1], [5]), [3])
+
+
+@pytest.mark.parametrize(
+    ("guesses", "activity", "draft_activity", "expected"),
+    [
+        ("dd", "drafting", "drafting", "The draft guessed in 1 of 1 rounds."),
+        ("cc", "copying", "draft-too-slow", "The draft sat out 1 of 1 rounds: it is too slow"),
+        ("cc", "copying", "", "No draft in use: every guess was a copy"),
+        ("", "nothing-to-copy", "", "No draft in use: nothing to copy."),
+        ("", "off", "", "Speculation is off."),
+    ],
+)
+def test_an_answer_that_has_ended_says_what_was_done(guesses, activity, draft_activity, expected):
+    totals, step = Totals(), Step([1], guesses, 0, 0.1, 0, 0.1, activity, False, draft_activity)
+    totals.add(step)
+    assert figures.outcome(totals, step).startswith(expected)

@@ -47,3 +47,10 @@ def curve(request):
 def test_the_second_answer_is_within_five_percent(curve, main, draft):
     cost, best = curve
     assert second_answer(Stalling(cost, **main), Stalling(small_draft, **draft)) < 1.05 * best
+
+
+def test_a_stall_that_takes_all_the_time_for_timing_heals_too(curve):
+    cost, best = curve
+    stalls = iter([0.5] * 4)
+    main = Stalling(cost, busy=lambda _: next(stalls, 0.0))
+    assert second_answer(main, Stalling(small_draft)) < 1.05 * best

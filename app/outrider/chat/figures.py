@@ -49,6 +49,18 @@ def status(step: Step) -> str:
     return _sentence(step.activity)
 
 
+def outcome(totals: Totals, last: Step) -> str:
+    """What speculation did in an answer that has ended."""
+    if sat_out := draft_text(totals):
+        return sat_out
+    if guessed := totals.draft_rounds.get(Activity.DRAFTING):
+        return f"The draft guessed in {guessed:,} of {sum(totals.draft_rounds.values()):,} rounds."
+    if last.activity in (Activity.COPYING, Activity.NOTHING_TO_COPY) and totals.copied == totals.guessed:
+        copied = "every guess was a copy from the conversation" if totals.guessed else "nothing to copy"
+        return f"No draft in use: {copied}."
+    return status(last)
+
+
 def draft_text(totals: Totals) -> str:
     """The commonest reason why the draft sat out, if it did in most rounds."""
     idle = {name: count for name, count in totals.draft_rounds.items() if name in _SITTING_OUT}

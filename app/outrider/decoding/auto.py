@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial
+from itertools import repeat
 from operator import attrgetter
 
 from outrider.decoding.copying import Copies
 from outrider.decoding.loop import Policy
 from outrider.decoding.model import Timed
-from outrider.decoding.planning.acceptance import LIKELY, Acceptance, Candidate, Scored
+from outrider.decoding.planning.acceptance import Acceptance, Candidate, Scored
 from outrider.decoding.planning.odds import Odds
 from outrider.decoding.planning.plan import HOPELESS, Branch, Plan
 from outrider.decoding.planning.prices import DraftCost, Prices, Tariff
@@ -17,6 +18,7 @@ from outrider.decoding.records import Activity, Origin, Proposal
 
 _WORTH_FOLLOWING = 0.1  # a guess with better odds is carried on by copies
 _FORGETTING = 0.003  # per token that the draft sits out
+_DRAFT_CREDIT = 0.6  # steps: once the draft has run, to refuse its guesses is a sure loss
 _CHANCE = attrgetter("chance")
 
 
@@ -45,6 +47,7 @@ class Auto(Policy):
         self._plan = plan = self._start(text, 0 if self._schedule.retries_plain_step else room, wanted)
         prices = plan.prices
         draft_seconds, drafting, reading = self._run_draft(text, wanted)
+        prices.insure(plan.chances, self._schedule.funds + _DRAFT_CREDIT * bool(plan.weighed))
         guesses, parents, leaves, expected = plan.tree(self._branches(text))
         rows = len(guesses) + prices.padding(len(guesses))
 
@@ -108,13 +111,14 @@ class Auto(Policy):
         if not self._width:
             self._reprice(0)
         copies = self._copies.follow(text, known, 1.0, limit)
-        chance = copies[0].chance if copies else 0.0
-        if self._draft and chance <= LIKELY:
-            chance = self._acceptance.forecast.mean
-        speed_up, caution = self._schedule.speed_up, self._schedule.caution(chance)
-        prices = Prices(self._tariff, speed_up, caution, known - len(model.tokens), room, model.free_rewind)
+        pending = known - len(model.tokens)
+        prices = Prices(self._tariff, self._schedule.speed_up, pending, room, model.free_rewind)
         plan = Plan(prices, min(limit, prices.most_guesses), model.branches)
         plan.copies = copies[: plan.limit]
+        if self._draft and not plan.has_likely_copy:
+            prices.insure(repeat(self._acceptance.forecast.mean), self._schedule.funds + _DRAFT_CREDIT)
+        else:
+            prices.insure(plan.chances, self._schedule.funds)
         return plan
 
     def _run_draft(self, text: list[int], wanted: int | None) -> tuple[float, float, float]:

@@ -9,7 +9,7 @@ from outrider.decoding.proposers.base import Proposer
 from outrider.decoding.records import Origin
 
 # Odds multiply along a chain, and so do their errors. The chains that look best are the overrated ones.
-_CAUTION = 0.92  # at most: a sure copy has little room to be wrong in
+_CAUTION = 0.9  # at most: a sure copy has little room to be wrong in
 
 
 class Copies:

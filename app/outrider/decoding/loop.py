@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator, Sequence
 
-from outrider.decoding.model import Clock, Model, OnProgress, Pass, shared_length
+from outrider.decoding.model import Clock, Logits, Model, OnProgress, Pass, shared_length
 from outrider.decoding.proposers.base import Proposer
 from outrider.decoding.records import Activity, Proposal, Stop, Verified
 from outrider.decoding.sampling import Sampler
@@ -63,6 +63,10 @@ def speculate(
     def show_read(width: int) -> None:
         show(len(main.tokens) - width, range(width))
 
+    def hint(logits: Logits | None) -> None:
+        for each in policy.proposers:
+            each.hint(logits)
+
     def while_verifying() -> None:
         meanwhile()
         policy.meanwhile()
@@ -104,7 +108,9 @@ def speculate(
             return
 
         if len(text) - len(main.tokens) > MAX_PENDING:
-            main.read(text[len(main.tokens) : -1], on_progress, False, show_read)
+            hint(main.read(text[len(main.tokens) : -1], on_progress, False, show_read))
+        else:
+            hint(rows[accepted[-1] + 1 if accepted else 0])
         room = min(MAX_GUESSES, main.context_size - len(text) - 1)
         known = len(text)
         try:
@@ -113,6 +119,7 @@ def speculate(
             del text[known:]
             policy = _AfterFailure()
             proposal = policy.propose(text, room, None)
+        hint(None)
         extra = [*proposal.tokens, *text[-1:] * proposal.padding]
         batch = text[len(main.tokens) :] + extra
         width, began = len(batch), clock()

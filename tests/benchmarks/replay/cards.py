@@ -10,9 +10,11 @@ from outrider.decoding.planning.odds import Odds
 from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.fit.curves import Curve, curves
 from outrider.settings import MAX_CHECK_ROWS
+from tests.benchmarks.replay.recording import Recorded
 from tests.support.simulation import FakeClock, FakeModel, decoder_of
 
 _BULK_ROWS = 128
+_LEAST_SEEN = 8  # tokens at the prompt's end, which a draft never skips
 
 
 @dataclass(frozen=True)
@@ -68,46 +70,60 @@ class Pace:
         return seconds
 
 
-class Replayed(FakeModel):
-    """`top(tokens, position)` gives the ids and logits that stand out at that position."""
+class ReplayedMain(FakeModel):
+    """Auto reads only rows on the answer's own path, so those stand in for all."""
 
-    top = None  # while it is timed at its load
+    trace = None  # while it is timed at its load
 
-    def __init__(self, cost, clock, size):
-        super().__init__(None, cost, clock, size, jitter=0)
+    def logits(self, positions):
+        if not (trace := self.trace):
+            return None
+        return [trace.rows[min(each - len(trace.prompt), len(trace.answer))] for each in positions]
+
+
+class ReplayedDraft(FakeModel):
+    """Its best tokens stand out from a floor. The row that is compared with the main model's is whole."""
+
+    def __init__(self, cost, main, draft):
+        super().__init__(None, cost, main.clock, draft.vocabulary_size, jitter=0)
+        self._main, self._draft = main, draft
         # A slope, because equal logits are slow to rank.
-        self._floor = np.linspace(-100, -90, size, dtype=np.float32)
+        self._floor = np.linspace(-100, -90, draft.vocabulary_size, dtype=np.float32)
         self._rows, self._raised = np.tile(self._floor, (MAX_CHECK_ROWS, 1)), []
 
     def logits(self, positions):
         for row, ids in enumerate(self._raised):
             self._rows[row, ids] = self._floor[ids]
-        found = [self.top(self.tokens, position) for position in positions] if self.top else []
+        found = [self._row(position) for position in positions] if self._main.trace else []
         for row, (ids, logits) in enumerate(found):
             self._rows[row, ids] = logits
         self._raised = [ids for ids, _ in found]
         return self._rows[: len(positions)]
 
+    def _row(self, position):
+        trace, verified, text = self._main.trace, self._main.tokens, self.tokens[:position]
+        written = len(verified) - len(trace.prompt)
+        tail = min(written + _LEAST_SEEN, position)
+        if written >= 0 and text[-tail:] == verified[-tail:]:  # it may have skipped some of the prompt
+            return slice(None), self._draft.rows(text[: position - written], trace.answer)[written]
+        return self._draft.top(text)
+
 
 def auto_steps(card, traces, draft, speculation="auto", read_ahead=False):
     """What each answer costs after its first token, in plain steps. Auto is not told how long it will be."""
-    clock, size = FakeClock(), draft.vocabulary_size
-    main = Replayed(Pace(card, card.main, card.change), clock, size)
-    small = Replayed(Pace(card, card.draft, 0), clock, size)
+    clock = FakeClock()
+    main = ReplayedMain(None, Pace(card, card.main, card.change), clock, draft.vocabulary_size, jitter=0)
+    small = ReplayedDraft(Pace(card, card.draft, 0), main, draft)
     main.branches, main.offloaded = card.branches, card.branches > 1
     decoder = decoder_of(main, small)
-    small.top = lambda tokens, position: draft.top(tokens[:position])
     for trace in traces:
-        whole = [*trace.prompt, *trace.answer, min(trace.end_tokens)]
-        main.top = lambda _, position, whole=whole: (whole[min(position, len(whole) - 1)], 0)
-        decoder.odds, times, tokens = Odds(), [], []
+        decoder.odds, main.trace = Odds(), trace
         main.rewind(0)
         small.rewind(0)
         if read_ahead:
             decoder.read_ahead(trace.prompt)
-        steps = decoder.answer(trace.prompt, trace.sampler, speculation, trace.end_tokens, piece=draft.piece)
-        for step in steps:
-            times.append(clock())
-            tokens += step.tokens
-        assert tokens == trace.answer
+        steps = decoder.answer(
+            trace.prompt, Recorded(trace), speculation, trace.end_tokens, piece=draft.piece
+        )
+        times = [clock() for _ in steps]
         yield (times[-1] - times[0]) / card.step_seconds

@@ -28,10 +28,18 @@ class Trace:
     prompt: list[int]
     answer: list[int]
     end_tokens: frozenset[int]
+    rows: np.ndarray  # the main model's logits for each token of the answer, and for its end
 
-    @property
-    def sampler(self):
-        return Sampler(Sampling(temperature=self.temperature), SEED, short_cut=short_cut)
+
+class Recorded(Sampler):
+    """Guesses as any other. Its picks are the trace's, whose rows are rounded and cut off at a limit."""
+
+    def __init__(self, trace):
+        super().__init__(Sampling(temperature=trace.temperature), SEED, short_cut=short_cut)
+        self._whole = [*trace.prompt, *trace.answer, min(trace.end_tokens)]
+
+    def pick(self, logits, text):
+        return self._whole[len(text)]
 
 
 class Memo(dict):
@@ -47,6 +55,22 @@ class Memo(dict):
         self._file.parent.mkdir(parents=True, exist_ok=True)
         self._file.write_bytes(pickle.dumps(dict(self)))
 
+    def rows(self, model, prompt, answer):
+        """Every logit after the prompt and after each token of the answer, in a file of their own."""
+        name = hashlib.sha256(repr((prompt, answer)).encode()).hexdigest()[:16]
+        if not (file := self._file.with_suffix("") / f"{name}.npy").exists():
+            model.rewind(min(shared_length(model.tokens, prompt), len(prompt) - 1))
+            if unread := prompt[len(model.tokens) : -1]:
+                model.read(unread)
+            passes = np.array_split(prompt[-1:] + answer, len(answer) // MAX_CHECK_ROWS + 1)
+            rows = np.concatenate([model.decode(each.tolist(), len(each)).copy() for each in passes])
+            file.parent.mkdir(parents=True, exist_ok=True)
+            np.save(
+                part := file.with_suffix(".part.npy"), (rows - rows.max(1, keepdims=True)).astype(np.float16)
+            )
+            part.replace(file)
+        return np.load(file, mmap_mode="r")
+
 
 def record(main, workloads, memo):
     vocabulary = Vocabulary(main.handle)
@@ -61,14 +85,15 @@ def record(main, workloads, memo):
             )
             memo[key] = tokens_of(steps)
             memo.save()
-        yield Trace(workload.name, temperature, prompt, memo[key], vocabulary.end_tokens)
+        rows = memo.rows(main, prompt, memo[key])
+        yield Trace(workload.name, temperature, prompt, memo[key], vocabulary.end_tokens, rows)
 
 
 class Draft:
     """The real draft's best tokens and their logits, after any text."""
 
     def __init__(self, model, memo):
-        self._model, self._memo = model, memo
+        self._model, self._memo, self._last_rows = model, memo, (None, None)
         self.vocabulary_size, self.piece = model.vocabulary_size, Vocabulary(model.handle).piece
 
     def top(self, text, future=()):
@@ -83,6 +108,11 @@ class Draft:
                 ids = top_ids(row, CANDIDATES)
                 self._memo.setdefault(hash(tuple(whole[:end])), (ids.astype(np.int32), row[ids]))
         return self._memo[key]
+
+    def rows(self, prompt, answer):
+        if self._last_rows[0] != (prompt, answer):
+            self._last_rows = (prompt, answer), self._memo.rows(self._model, prompt, answer)
+        return self._last_rows[1]
 
     def along(self, trace):
         whole = trace.prompt + trace.answer

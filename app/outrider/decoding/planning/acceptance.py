@@ -15,9 +15,11 @@ _CONFIDENCE_EDGES = (0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
 _SHARE_EDGES = (0.01, 0.025, 0.05, 0.1, 0.18, 0.28)
 _BY_CONFIDENCE = [(DRAFT, ("confidence", level)) for level in range(len(_CONFIDENCE_EDGES) + 1)]
 _BY_SHARE = [(RUNNER_UP, ("share", level)) for level in range(len(_SHARE_EDGES) + 1)]
+_USUAL_RUNNERS_UP = [(*_BY_SHARE[level], ("beside copy", 0)) for level in (4, 3, 2)]
 _COPY_EDGES = (0.25, 0.5, 0.8)
 _USUAL_SHARES = np.array((0.09, 0.13, 0.13, 0.12, 0.12, 0.12, 0.1, 0.19))  # of guesses, by confidence
 _SHARE_MEMORY = 0.95
+_USUAL_WEIGHT = 4  # guesses: an answer soon shows whether it is hard for the draft
 _NEW_ANSWER = 0.5  # the share of what was learnt that is let go: it may be another kind of text
 
 
@@ -47,7 +49,7 @@ class Acceptance:
     def __init__(self, odds: Odds) -> None:
         self.odds = odds
         self.draft_skipped = False  # it has read only part of the text
-        self._shares = _USUAL_SHARES.copy()
+        self._shares, self._seen = _USUAL_SHARES.copy(), 0
         self._forecast: Forecast | None = None
         odds.relax(COPY, _NEW_ANSWER)
         self.relax(_NEW_ANSWER)
@@ -101,12 +103,15 @@ class Acceptance:
     def learn(self, weighed: list[Scored], token: int) -> None:
         for each in weighed:
             self.odds.learn(each.clues, each.token == token)
-        self._shares *= _SHARE_MEMORY
-        self._shares[weighed[0].clues[1][1]] += 1 - _SHARE_MEMORY
+        self._seen += 1
+        news = max(1 - _SHARE_MEMORY, 1 / (_USUAL_WEIGHT + self._seen))
+        self._shares *= 1 - news
+        self._shares[weighed[0].clues[1][1]] += news
         self._forecast = None
 
     def relax(self, share: float) -> None:
         self.odds.relax(DRAFT, share)
+        self.odds.relax(RUNNER_UP, share)
         self._shares += share * (_USUAL_SHARES - self._shares)
         self._forecast = None
 
@@ -114,5 +119,6 @@ class Acceptance:
     def forecast(self) -> Forecast:
         if self._forecast is None:
             chances = [self.odds.chance(clues) for clues in _BY_CONFIDENCE]
-            self._forecast = Forecast(self._shares.tolist(), chances)
+            runners_up = [self.odds.chance(clues) for clues in _USUAL_RUNNERS_UP]
+            self._forecast = Forecast(self._shares.tolist(), chances, runners_up)
         return self._forecast

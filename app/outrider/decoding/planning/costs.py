@@ -29,6 +29,7 @@ _OUTLIER_SIGMAS = 2.0
 _OPTIMISM = 0.3  # an unsure width is priced low, so that it gets tried
 # A stall only ever adds time. So a pass this much faster than believed is no outlier: the belief is wrong.
 _REFUTES, _REFUTES_SIGMAS = math.log(1.4), 3.0
+_IMPOSSIBLE = 2.0  # times as fast
 _STALL = 1.3  # a width's first pass that is slower than this was compiling kernels
 _FIRST_USE_SHARE, _FIRST_USE_MEMORY = 0.2, 0.998  # later passes at that width share the bill
 
@@ -115,7 +116,10 @@ class CostCurve:
         variance = float(terms @ spread) + self._noise
         seconds = max(seconds, 1e-7)
         surprise = math.log(seconds / self.seconds(width, position)) - changed * state.item(_CHANGE)
-        if -surprise - max(0.0, state.item(_LOAD)) > max(_REFUTES, _REFUTES_SIGMAS * math.sqrt(variance)):
+        load = state.item(_LOAD)
+        # However unsure its own width is, no pass takes far less than a plain step.
+        beats_step = seconds * _IMPOSSIBLE < math.exp(state.item(0) + min(0.0, load))
+        if beats_step or -surprise - max(0.0, load) > max(_REFUTES, _REFUTES_SIGMAS * math.sqrt(variance)):
             self._start_over(width, position, seconds)
             return True
         bound = _OUTLIER_SIGMAS * math.sqrt(variance)

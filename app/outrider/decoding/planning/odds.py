@@ -21,38 +21,40 @@ RUNNER_UP: Clue = ("runner-up", 0)
 # Where the weights start, by clue and level: the output of tests/benchmarks/fit_odds.py, smoothed.
 PRIORS: dict[str, tuple[float, ...]] = {
     "copy": (0.0,),
-    "match length": (-1.2, 0.1, 0.8, 1.2, 1.4, 1.8, 2.2, 2.7, 3.1),
-    "own match length": (-1.3, -0.3, 0.1, 0.2, 0.6, 1.0, 1.5, 1.9, 2.3),
-    "resumed run": (-1.7, 0.4, 1.4),
-    "precedent": (0.1, 0.5, -0.5),
-    "habit": (0.7, -0.6, -0.4, 0.0, 0.6, 1.3),
-    "other copy": (-0.2, 0.9, -0.5),
+    "match length": (-1.3, 0.0, 0.7, 1.1, 1.4, 1.8, 2.2, 2.7, 3.2),
+    "own match length": (-1.4, -0.5, 0.0, 0.2, 0.5, 1.0, 1.4, 1.8, 2.2),
+    "resumed run": (-1.8, 0.5, 1.7),
+    "precedent": (0.1, 0.6, -0.5),
+    "habit": (0.7, -0.5, -0.3, 0.1, 0.7, 1.3),
+    "other copy": (-0.1, 1.1, -0.5),
     "near": (-0.3, 0.4),
-    "after stop": (0.7, 1.1, -1.3, -0.8, -1.2, -0.4, -0.4),
-    "after space": (0.0, 0.0, 0.3, 0.0, 0.0, 0.0, -0.1),
-    "after digit": (-1.1, -0.3, 0.8, 0.3, 0.0, 0.0, -0.7),
-    "after word part": (0.2, 0.4, 0.0, 1.9, 0.8, -0.1, -0.1),
-    "after capital": (-1.2, -0.1, -0.1, 2.1, 1.5, -0.2, -0.6),
-    "after mark": (0.1, 0.7, -0.1, 0.1, -0.7, -0.1, -0.7),
-    "after word": (-0.7, 0.6, 0.0, 0.5, -0.4, -0.1, -0.1),
+    "after stop": (0.7, 1.4, -1.7, -0.7, -1.2, 0.0, -0.3),
+    "after space": (0.0, 0.0, 0.3, 0.0, -0.1, 0.0, -0.2),
+    "after digit": (-1.2, -0.6, 0.7, 0.4, -0.1, 0.1, -0.7),
+    "after word part": (0.3, 0.6, -0.1, 2.4, 1.1, 0.0, 0.0),
+    "after capital": (-1.5, -0.2, -0.1, 2.6, 1.4, -0.3, -0.6),
+    "after mark": (-0.1, 0.7, -0.1, 0.1, -0.8, -0.2, -0.8),
+    "after word": (-0.8, 0.4, 0.0, 0.8, -0.5, -0.2, -0.2),
+    "first hint": (0.9, 0.7, 0.3, -0.3, -0.6, -0.8),
+    "second hint": (0.6, 0.4, 0.3, 0.1, -0.1, -0.3),
     "draft": (0.0,),
-    "confidence": (-1.5, -0.7, 0.1, 0.7, 1.3, 2.3, 3.5, 5.2),
-    "copy agrees": (0.4, 0.2, 0.7, 0.9),
-    "copy differs": (0.0, -0.1, 0.3, -0.3),
+    "confidence": (-1.6, -0.6, 0.1, 0.6, 1.3, 2.3, 3.7, 5.3),
+    "copy agrees": (0.2, 0.2, 0.6, 1.0),
+    "copy differs": (0.0, 0.0, 0.3, -0.5),
     "doubted copy": (0.0,),
-    "doubted level": (-2.8, -2.2, -1.9, -1.5),
-    "doubted by": (0.3, 0.0, -0.2, -0.4, -0.9, -1.6, -2.3, -3.1),
-    "doubted rank": (-1.6, 1.5, 0.1),
+    "doubted level": (-2.7, -2.2, -2.0, -1.6),
+    "doubted by": (0.4, 0.0, -0.2, -0.5, -1.0, -1.7, -2.4, -3.2),
+    "doubted rank": (-1.7, 1.7, -0.1),
     "runner-up": (0.0,),
-    "share": (-5.8, -4.8, -3.9, -3.0, -2.3, -1.7, -1.0),
-    "beside copy": (0.4, 0.2, 0.1, -0.2, -0.5),
+    "share": (-6.0, -4.9, -3.9, -3.0, -2.2, -1.4, -0.8),
+    "beside copy": (0.3, 0.3, 0.0, -0.2, -0.6),
     "forced": (7.0,),  # a token that a constraint leaves no choice about
     # Assumed: a draft that has not read the passage says little against a copy of it.
     "unread level": (-2.8, -1.6, -0.4, 1.6),
     "unread differs": (-0.1, -0.4, -0.9, -2.2),
 }
 _DOUBT, _SOURCE_DRIFT, _CLUE_DRIFT = 0.07, 0.001, 0.0005
-_DRAFT_DOUBT = 0.2  # drafts differ more than texts do
+_SOURCE_DOUBTS = {DRAFT: 0.2, RUNNER_UP: 0.2}  # drafts differ more than texts do
 # A run of surprises in one direction means that the text has changed: the source is then in doubt again.
 _SURPRISE_MEMORY, _CHANGE_VARIANCES, _CHANGE_FLOOR, _CHANGED_DOUBT = 0.9, 4.0, 3.0, 1.5
 
@@ -65,7 +67,7 @@ class Odds:
         self._weights: dict[Clue, float] = defaultdict(float)
         for name, weights in PRIORS.items():
             self._weights.update({(name, level): weight for level, weight in enumerate(weights)})
-        self._doubts: dict[Clue, float] = defaultdict(lambda: _DOUBT, {DRAFT: _DRAFT_DOUBT})
+        self._doubts: dict[Clue, float] = defaultdict(lambda: _DOUBT, _SOURCE_DOUBTS)
         # By source: a fading sum, and its variance by chance.
         self._surprises: dict[Clue, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
 
@@ -99,4 +101,4 @@ class Odds:
     def relax(self, source: Clue, share: float) -> None:
         """Let go of a share of what is known about a source, because the text has moved on."""
         self._weights[source] *= 1 - share
-        self._doubts[source] += share * ((_DRAFT_DOUBT if source == DRAFT else _DOUBT) - self._doubts[source])
+        self._doubts[source] += share * (_SOURCE_DOUBTS.get(source, _DOUBT) - self._doubts[source])

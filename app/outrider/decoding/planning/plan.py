@@ -76,16 +76,15 @@ class Plan:
         chances = self.chances
         _, otherwise = prices.best_length(chances)
         gain = prices.drafting_gain(chances[: len(self.chain)], limit, otherwise, forecast, cost, enough=0)
-        return gain > 0 or gain + self.leaves_gain > 0
+        return gain > 0 or gain + self.leaves_gain(forecast) > 0
 
     @property
     def least_rival(self) -> float:
         """The chance that a rival of the next guess needs, to pay for a row."""
         return self.prices.least_row_cost / self.survival if self.has_leaves else 1.0
 
-    @property
-    def leaves_gain(self) -> float:
-        return self.prices.leaves_gain(self.survival) if self.has_leaves else 0.0
+    def leaves_gain(self, forecast: Forecast) -> float:
+        return self.prices.leaves_gain(self.survival, forecast) if self.has_leaves else 0.0
 
     def rivals(self, end_tokens: Container[int]) -> list[Branch]:
         """The runners-up and doubted copies whose odds may pay for a row, likeliest first."""

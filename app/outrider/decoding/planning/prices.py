@@ -1,14 +1,15 @@
 """One round's arithmetic. Everything is valued in tokens: expected tokens less the rate times the cost."""
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, islice, repeat
+from operator import mul
 from typing import NamedTuple
 
 from outrider.settings import MAX_GUESSES
 
-_RUNNERS_UP = (0.11, 0.05, 0.03)  # how often the draft's second, third and fourth choices are right
-_SMALL_BET = 1.5  # steps: a pass that costs no more needs no caution
+_SMALL_BET = 1.5  # steps: a pass that costs no more needs no cover
+_AVERSION = 8.0  # tokens that a round is charged for each step that it is likely to lose without cover
 _NEGLIGIBLE = 0.02  # tokens
 
 
@@ -28,7 +29,8 @@ class DraftCost(NamedTuple):
 class Forecast:
     """What the draft's next guesses may be worth: a few cases, by how sure the first turns out to be."""
 
-    def __init__(self, shares: Sequence[float], chances: Sequence[float]) -> None:
+    def __init__(self, shares: Sequence[float], chances: Sequence[float], runners_up: Sequence[float] = ()) -> None:
+        self.runners_up = runners_up  # how often its second, third and fourth choices are right
         self.mean = sum([share * chance for share, chance in zip(shares, chances, strict=True)])
         # Easy tokens come in runs, so a sure guess promises more of the same.
         self.cases = [
@@ -60,7 +62,7 @@ class Prices:
     """What checking 0, 1, 2... guesses costs, when `pending` tokens of the text go in the same pass."""
 
     def __init__(
-        self, tariff: Tariff, speed_up: float, caution: float, pending: int, room: int, free_rewind: int
+        self, tariff: Tariff, speed_up: float, pending: int, room: int, free_rewind: int
     ) -> None:
         seconds = tariff.seconds
         self.step = seconds[0]
@@ -80,12 +82,24 @@ class Prices:
             ]
         else:
             cheapest = tariff.padded[pending - 1 :] if pending + room >= len(seconds) else _padded(cheapest)
-        if caution:
-            self._costs = [
-                rate * each + caution * max(each / self.step - _SMALL_BET, 0) ** 2 for each in cheapest
-            ]
-        else:
-            self._costs = [rate * each for each in cheapest]
+        self._cheapest, self._costs = cheapest, [rate * each for each in cheapest]
+        self._is_insured = False
+
+    def insure(self, chances: Iterable[float], funds: float) -> None:
+        """Charge each width for what it is likely to lose beyond the funds, on a chain with these chances."""
+        cheapest, step, covered = self._cheapest, self.step, (1 + funds) * self.step
+        if self._is_insured:
+            self._costs, self._is_insured = [self.rate * each for each in cheapest], False
+        if (dearest := max(cheapest)) <= (free := max(covered, _SMALL_BET * step)):
+            return
+        # Each guess that is kept repays a step, so the nth step of the excess is lost if the nth guess is.
+        survivals = islice(accumulate(chain(chances, repeat(0.0)), mul), int((dearest - covered) / step) + 1)
+        charges = [_AVERSION * (1 - survival) for survival in survivals]
+        sums, self._is_insured = [0.0, *accumulate(charges)], True
+        for rows, seconds in enumerate(cheapest):
+            if rows and seconds > free:
+                whole = int(excess := (seconds - covered) / step)
+                self._costs[rows] = self.rate * seconds + sums[whole] + (excess - whole) * charges[whole]
 
     @property
     def can_pad(self) -> bool:
@@ -121,10 +135,10 @@ class Prices:
         ]
         return values.index(max(values))
 
-    def leaves_gain(self, survival: float) -> float:
+    def leaves_gain(self, survival: float, forecast: Forecast) -> float:
         """What the runners-up of one more draft step are likely to add."""
         row = self.least_row_cost
-        return sum([max(0.0, survival * chance - row) for chance in _RUNNERS_UP])
+        return sum([max(0.0, survival * chance - row) for chance in forecast.runners_up])
 
     def drafting_gain(
         self,

@@ -21,9 +21,8 @@ _SURE_TO_COME, _SHORT_ANSWER, _LIKELY_TO_COME = 3, 20, 48  # tokens
 _STAKE = 0.015  # of the time, which may be lost
 _CUSHION = 2.0  # steps that are saved before any go on what may pay later
 _SAFE = 4.0  # steps saved, after which a round takes any bet that pays on average
-_MARGIN = 0.1  # until then, the gain that it must promise
-_RISK = 2.7  # and the tokens that it is charged for the square of the steps that it is likely to lose
-_LONG_RUN = 0.01  # steps for each token written: in a long answer, luck evens out
+_MARGIN = 0.05  # until then, the gain that it must promise
+_LONG_RUN = 0.005  # steps for each token written, beyond the stake: in a long answer, luck evens out
 _SLICE_STEPS, _LONGEST_SLICE_SECONDS, _LEAST_SLICE_TOKENS = 8, 0.35, 32
 _LEAST_RECENT = 96  # tokens that the draft needs to see
 _LEAST_SKIP, _LEAST_SKIP_SHARE = 0.75, 0.5  # in steps, and of the whole read, which is likely to follow
@@ -80,19 +79,16 @@ class Schedule:
         self._draft_ran = False
 
     @property
+    def funds(self) -> float:
+        """What a round can afford to lose. One wide pass can lose more than a short answer wins."""
+        return max(0.0, self._balance + _LONG_RUN * self._written)
+
+    @property
     def speed_up(self) -> float:
         """The going rate, in tokens a step, that a round has to beat."""
         # A bet that barely pays is a loss in half of all answers, so it waits for savings to cover it.
-        least = 1 + _MARGIN * min(self._exposure, 1)
+        least = 1 + _MARGIN * max(0.0, 1 - self.funds / _SAFE)
         return max(least, (self._recent_tokens + 1) / (self._recent_steps + 1))
-
-    def caution(self, chance: float) -> float:
-        """For a first guess of this `chance`. One wide pass can lose more than a short answer wins."""
-        return _RISK * (1 - chance) * min(self._exposure, 2)
-
-    @property
-    def _exposure(self) -> float:
-        return max(0.0, 1 - (self._balance + _LONG_RUN * self._written) / _SAFE)
 
     def decide(self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None) -> Decision:
         decision = self._decide(plan, cost, forecast, wanted)
@@ -145,7 +141,8 @@ class Schedule:
         def gain_of(forecast: Forecast, against: list[float]) -> float:
             return prices.drafting_gain((), limit, prices.best_length(against)[1], forecast, cost)
 
-        if (gain := gain_of(forecast, []) + plan.leaves_gain) < _WORTHWHILE:
+        leaves_gain = plan.leaves_gain(forecast)
+        if (gain := gain_of(forecast, []) + leaves_gain) < _WORTHWHILE:
             self._saving = 0.0
             if plan.has_likely_copy:
                 return Decision(Activity.COPIES_SUFFICE)
@@ -158,7 +155,7 @@ class Schedule:
                 return Decision(dear)
             return self._probing(Activity.TOO_FEW_KEPT if forecast.mean < _POOR_DRAFT else dear, prices, cost)
 
-        gain = gain_of(forecast, plan.chances) + plan.leaves_gain if plan.copies else gain
+        gain = gain_of(forecast, plan.chances) + leaves_gain if plan.copies else gain
         # Where copies do the work, the draft saves nothing, and still has to read what they wrote.
         self._saving = gain / (1 + gain) if gain > 0 else -cost.bulk / prices.step
         if gain <= 0 and not (plan.has_likely_copy and cost.backlog <= 2 * PROBE_TOKENS):

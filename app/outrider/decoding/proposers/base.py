@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from outrider.decoding.head import HeadState
-from outrider.decoding.model import Clock, OnProgress, Pass, Timed
+from outrider.decoding.model import Clock, Logits, OnProgress, Pass, Timed
 from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.planning.prices import DraftCost
 from outrider.decoding.proposers.spelling import Piece, no_piece
@@ -42,6 +42,9 @@ class Proposer(ABC):
 
     def observe(self, seen: Pass) -> None:  # noqa: B027
         """Called for every pass of the main model, the prefill's too."""
+
+    def hint(self, logits: Logits | None) -> None:  # noqa: B027
+        """The row that the text's last token was picked from. None takes it back before the next pass."""
 
     def meanwhile(self) -> None:  # noqa: B027
         """Called while the main model verifies: the time for work that no guess waits for."""

@@ -5,7 +5,7 @@ from collections.abc import Container
 import numpy as np
 
 from outrider.decoding.constraint import Constraint
-from outrider.decoding.model import Pass
+from outrider.decoding.model import Logits, Pass
 from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.proposers.base import ModelProposer, Proposer
 
@@ -19,6 +19,9 @@ class ConstrainedCopies(Proposer):
 
     def observe(self, seen: Pass) -> None:
         self._copier.observe(seen)
+
+    def hint(self, logits: Logits | None) -> None:
+        self._copier.hint(logits)
 
     def meanwhile(self) -> None:
         self._copier.meanwhile()

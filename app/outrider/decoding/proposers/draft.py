@@ -2,11 +2,13 @@
 
 from typing import Self
 
-from outrider.decoding.model import OnProgress, Timed, shared_length
+from outrider.decoding.model import Logits, OnProgress, Timed, shared_length
 from outrider.decoding.planning.acceptance import RANKS, Candidate, ranked
 from outrider.decoding.planning.prices import DraftCost
 from outrider.decoding.proposers.base import Setup
+from outrider.decoding.proposers.correction import WEIGHTS, Correction
 from outrider.decoding.proposers.timed import TimedProposer
+from outrider.settings import MAX_CHECK_ROWS
 
 _STAND_IN = 0  # for an id that only the main model has
 _ONE_PASS = 256  # tokens: a shorter backlog is read in the pass that guesses
@@ -22,28 +24,39 @@ class DraftProposer(TimedProposer):
         self._shared_ids = min(draft.model.vocabulary_size, setup.main.model.vocabulary_size)
         self._verified = 0  # this much of the cache is known to equal the text
         self._skipped = 0
+        self._correction = Correction(draft.model.vocabulary_size)
 
     @classmethod
     def create(cls, setup: Setup) -> Self | None:
         return cls(setup.draft, setup) if setup.draft else None
 
+    def hint(self, logits: Logits | None) -> None:
+        # The draft goes back a token for its own row, which would cost a recurrent cache a replay.
+        self._correction.start(logits if self._model.free_rewind >= MAX_CHECK_ROWS else None)
+
     def propose_along(self, text: list[int], known: int, ahead: list[int]) -> list[list[Candidate]]:
         model, length = self._model, len(text)
         end, known = length - self._skipped, known - self._skipped  # as the cache counts
-        model.rewind(end - 1)  # an earlier call may have gone down another path
+        correction, place = self._correction, end - known
+        compares = correction.main is not None and not correction.is_ready and 0 <= place < len(WEIGHTS)
+        back = place + 1 if compares else 0  # rows before the first that guesses
+        model.rewind(end - 1 - back)  # an earlier call may have gone down another path
         ahead = ahead[: max(model.free_rewind, known - end)]
         if model.free_rewind == 0 and len(model.tokens) <= known < end:
             if len(model.tokens) < known:
                 self.catch_up(text, known - len(model.tokens))
             model.checkpoint()
-        if end + len(ahead) - len(model.tokens) > _ONE_PASS and end - 1 > len(model.tokens):
-            self.catch_up(text, end - 1 - len(model.tokens))
+        if end + len(ahead) - len(model.tokens) > _ONE_PASS and end - 1 - back > len(model.tokens):
+            self.catch_up(text, end - 1 - back - len(model.tokens))
         position, began = len(model.tokens), self._setup.clock()
-        rows = model.decode(self._slice(text, position, end) + self._translated(ahead), len(ahead) + 1)
+        rows = model.decode(self._slice(text, position, end) + self._translated(ahead), back + len(ahead) + 1)
         self._ran(len(model.tokens) - position, position, began)
         found = []
-        for row, token in zip(rows, [*ahead, _STAND_IN], strict=True):
-            found.append(ranked(*self._setup.sampler.ranking(row[: self._shared_ids], text, RANKS)))
+        if compares:
+            correction.compare(rows[0])
+        for row, token in zip(rows[back:], [*ahead, _STAND_IN], strict=True):
+            ranking = self._setup.sampler.ranking(row[: self._shared_ids], text, RANKS)
+            found.append(ranked(*correction.applied(ranking, place + len(found))))
             text.append(token)
         del text[length:]
         return found

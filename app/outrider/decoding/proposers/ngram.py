@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, Self
 
+from outrider.decoding.model import Logits
 from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clue, Clues
 from outrider.decoding.proposers.base import Proposer, Setup
@@ -27,6 +28,8 @@ _HABIT_EDGES = (0.2, 0.4, 0.6, 0.9)
 _TRACK_FROM = 6  # a match this long becomes the track
 _LONGEST_EDIT = 6
 _NEAR = 12  # tokens: an answer that has copied a phrase tends to go on with the same passage
+_HINTS = ("first hint", "second hint")  # by place in the chain
+_HINT_EDGES = (7, 10, 13, 16, 19)  # logits below the main model's last pick
 _NO_OTHER, _OTHER_AGREES, _OTHER_DIFFERS = range(3)
 
 
@@ -42,6 +45,7 @@ class Cursor(NamedTuple):
 class NgramProposer(Proposer):
     def __init__(self, before: Sequence[int] = (), piece: Piece = no_piece) -> None:
         self._piece = piece
+        self._hint: Logits | None = None
         self._text, self._start = list(before), len(before)  # the text follows, with its guesses
         self._index: NgramIndex | None = None  # of the prompt too, which can wait for the first token
         self._cursors: dict[tuple[int, ...], Cursor] = {}  # by the guesses that lead there
@@ -52,6 +56,9 @@ class NgramProposer(Proposer):
         before = [token for extra in setup.extra_texts for token in (*setup.prompt[-_LEAD_IN:], *extra)]
         return cls(before, setup.piece)
 
+    def hint(self, logits: Logits | None) -> None:
+        self._hint = logits
+
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         indexed = self._index.length if self._index else self._start
         self._text[indexed:] = text[indexed - self._start :]
@@ -60,7 +67,16 @@ class NgramProposer(Proposer):
         if index.length < known or not self._cursors:
             index.extend(text, known)
             self._cursors = {(): index.cursor}
-        return index.candidates(self._cursor(index, text, tuple(text[known:])), text)
+        found = index.candidates(self._cursor(index, text, tuple(text[known:])), text)
+        if self._hint is None or len(text) - known >= len(_HINTS):
+            return found
+        # The main model's logits are raised for what it is about to write.
+        name, logit = _HINTS[len(text) - known], self._hint.item
+        picked = logit(text[known - 1])
+        return [
+            Candidate(token, (*clues, (name, bisect(_HINT_EDGES, picked - logit(token)))))
+            for token, clues in found
+        ]
 
     def _cursor(self, index: "NgramIndex", text: list[int], path: tuple[int, ...]) -> Cursor:
         if path not in self._cursors:

@@ -73,9 +73,12 @@ class SpeedPanel(QWidget):
         self.speed.setText(measured_rate(speed) if speed else "–")
         set_role(self.speed, "figure" if speed else "figure-blank")
         self.gain.setText(figures.gain_text(record) if record else "")
-        waiting = "" if turn else "Send a message to see its speed here."
-        ended = figures.draft_text(totals) if record and record.stop else ""
-        self.activity.setText(ended or (figures.status(steps[-1]) if steps else waiting))
+        if not steps:
+            self.activity.setText("" if turn else "Send a message to see its speed here.")
+        elif record and record.stop:
+            self.activity.setText(figures.outcome(totals, steps[-1]))
+        else:
+            self.activity.setText(figures.status(steps[-1]))
         self._leaf_legend.setVisible(totals.leaves > 0)
         shares = dict(zip(("draft", "main", "other"), figures.time_shares(totals), strict=True))
         self.time_meter.show_shares(shares)

@@ -116,9 +116,15 @@ class PositionChart(_Drawn):
             # Back to front, each from the axis up, so that they read as a stack.
             for series, heights in (("rejected", checked), ("copy", kept), ("draft", drafted)):
                 self._bars(series, x=places, height=heights, width=0.75)
-        self.setXRange(0.4, last + 0.6, padding=0)
-        self.getAxis("bottom").setTicks([[(n, str(n)) for n in range(1, last + 1, 1 + (last - 1) // 8)]])
-        self._span("left", 0, max([4, *checked]) * 1.1)
+        ticks, right = [(n, str(n)) for n in range(1, last + 1, 1 + (last - 1) // 8)], last + 0.6
+        if leaves := sum(each.leaves for each in rounds):
+            # A round does not record their positions, so they stand apart.
+            place, right = right + last / 4, right + last / 2
+            self._bars("other", x=[place], height=[leaves], width=0.75)
+            self._text("runners-up", place, leaves, (0.5, 1))
+        self.setXRange(0.4, right, padding=0)
+        self.getAxis("bottom").setTicks([ticks])
+        self._span("left", 0, max([4, 1.3 * leaves, *checked]) * 1.1)
 
 
 class TimeChart(_Drawn):

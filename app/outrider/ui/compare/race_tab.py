@@ -208,7 +208,8 @@ class RaceTab(Tab):
             titled(
                 self.position_chart,
                 {"draft": "drafted", "copy": "copied", "rejected": "rejected"},
-                "Acceptance by position. A guess is kept only if all before it in its round were.",
+                "Acceptance by position. A guess is kept only if all before it in its round were. "
+                "Runners-up are second choices that were checked beside the chain, and not kept.",
             ),
             titled(self.time_chart, {"draft": "draft", "main": "check", "other": "rest"}),
         )
