@@ -139,7 +139,7 @@ def test_holds_its_width_where_changing_it_is_dear():
             return CURVES["flat"](width) + price * (width != widths[-2])
 
         run(TEXT, 30, "auto", cost, lambda _: 0.7, draft_cost=lambda width: 0.002 + 0.0002 * width)
-        return sum(one != other for one, other in pairwise(widths[-100:]))
+        return sum(one != other for one, other in pairwise(widths[-150:]))
 
     assert changes(0.012) < 4 and changes(0) > 8
 

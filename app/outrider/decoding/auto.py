@@ -1,6 +1,6 @@
 """Auto: asks the proposers for what planning finds worth its time, and tells planning how it went."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from itertools import repeat
 from operator import attrgetter
@@ -47,7 +47,7 @@ class Auto(Policy):
         self._plan = plan = self._start(text, 0 if self._schedule.retries_plain_step else room, wanted)
         prices = plan.prices
         draft_seconds, drafting, reading = self._run_draft(text, wanted)
-        prices.insure(plan.chances, self._schedule.funds + _DRAFT_CREDIT * bool(plan.weighed))
+        self._insure(plan.chances, drafted=bool(plan.weighed))
         guesses, parents, leaves, expected = plan.tree(self._branches(text))
         rows = len(guesses) + prices.padding(len(guesses))
 
@@ -115,17 +115,20 @@ class Auto(Policy):
         prices = Prices(self._tariff, self._schedule.speed_up, pending, room, model.free_rewind)
         plan = Plan(prices, min(limit, prices.most_guesses), model.branches)
         plan.copies = copies[: plan.limit]
-        if self._draft and not plan.has_likely_copy:
-            prices.insure(repeat(self._acceptance.forecast.mean), self._schedule.funds + _DRAFT_CREDIT)
-        else:
-            prices.insure(plan.chances, self._schedule.funds)
         return plan
+
+    def _insure(self, chances: Iterable[float], drafted: bool) -> None:
+        self._plan.prices.insure(chances, self._schedule.funds + _DRAFT_CREDIT * drafted)
 
     def _run_draft(self, text: list[int], wanted: int | None) -> tuple[float, float, float]:
         """Seconds: all that it took, then what guessing and what catching up should have."""
         if not (draft := self._draft) or not self._plan.limit:
             return 0.0, 0.0, 0.0
         known, cost = len(text), draft.cost(text)
+        if self._plan.has_likely_copy:
+            self._insure(self._plan.chances, drafted=False)
+        else:
+            self._insure(repeat(self._acceptance.forecast.mean), drafted=True)
         self.activity = self._prepare(draft, text, cost, wanted)
         if self.activity is Activity.DRAFTING:
             self._ask(draft, text, cost)

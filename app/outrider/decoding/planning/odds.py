@@ -18,7 +18,7 @@ DOUBTED_COPY: Clue = ("doubted copy", 0)  # a copy where the draft guessed somet
 EXTRA_TEXT: Clue = ("extra text", 0)  # a copy from outside the conversation
 RUNNER_UP: Clue = ("runner-up", 0)
 
-# Where the weights start, by clue and level: the output of tests/benchmarks/fit_odds.py, smoothed.
+# Where the weights start, by clue and level: the output of tests/benchmarks/fit_odds.py.
 PRIORS: dict[str, tuple[float, ...]] = {
     "copy": (0.0,),
     "match length": (-1.3, 0.0, 0.7, 1.1, 1.4, 1.8, 2.2, 2.7, 3.2),
@@ -28,6 +28,7 @@ PRIORS: dict[str, tuple[float, ...]] = {
     "habit": (0.7, -0.5, -0.3, 0.1, 0.7, 1.3),
     "other copy": (-0.1, 1.1, -0.5),
     "near": (-0.3, 0.4),
+    # By the kinds of the last token and of the copied one, as in proposers/spelling.py.
     "after stop": (0.7, 1.4, -1.7, -0.7, -1.2, 0.0, -0.3),
     "after space": (0.0, 0.0, 0.3, 0.0, -0.1, 0.0, -0.2),
     "after digit": (-1.2, -0.6, 0.7, 0.4, -0.1, 0.1, -0.7),

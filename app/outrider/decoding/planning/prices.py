@@ -29,7 +29,9 @@ class DraftCost(NamedTuple):
 class Forecast:
     """What the draft's next guesses may be worth: a few cases, by how sure the first turns out to be."""
 
-    def __init__(self, shares: Sequence[float], chances: Sequence[float], runners_up: Sequence[float] = ()) -> None:
+    def __init__(
+        self, shares: Sequence[float], chances: Sequence[float], runners_up: Sequence[float] = ()
+    ) -> None:
         self.runners_up = runners_up  # how often its second, third and fourth choices are right
         self.mean = sum([share * chance for share, chance in zip(shares, chances, strict=True)])
         # Easy tokens come in runs, so a sure guess promises more of the same.
@@ -61,9 +63,7 @@ def _padded(seconds: list[float]) -> list[float]:
 class Prices:
     """What checking 0, 1, 2... guesses costs, when `pending` tokens of the text go in the same pass."""
 
-    def __init__(
-        self, tariff: Tariff, speed_up: float, pending: int, room: int, free_rewind: int
-    ) -> None:
+    def __init__(self, tariff: Tariff, speed_up: float, pending: int, room: int, free_rewind: int) -> None:
         seconds = tariff.seconds
         self.step = seconds[0]
         self.rate = rate = speed_up / self.step  # tokens a second
@@ -82,24 +82,22 @@ class Prices:
             ]
         else:
             cheapest = tariff.padded[pending - 1 :] if pending + room >= len(seconds) else _padded(cheapest)
-        self._cheapest, self._costs = cheapest, [rate * each for each in cheapest]
-        self._is_insured = False
+        self._cheapest = cheapest
+        self._costs = self._bare_costs = [rate * each for each in cheapest]
 
     def insure(self, chances: Iterable[float], funds: float) -> None:
-        """Charge each width for what it is likely to lose beyond the funds, on a chain with these chances."""
-        cheapest, step, covered = self._cheapest, self.step, (1 + funds) * self.step
-        if self._is_insured:
-            self._costs, self._is_insured = [self.rate * each for each in cheapest], False
-        if (dearest := max(cheapest)) <= (free := max(covered, _SMALL_BET * step)):
+        """Charge each width for the steps that it is likely to lose beyond `funds`, on such a chain."""
+        step, covered, self._costs = self.step, (1 + funds) * self.step, self._bare_costs
+        if (dearest := max(self._cheapest)) <= (free := max(covered, _SMALL_BET * step)):
             return
         # Each guess that is kept repays a step, so the nth step of the excess is lost if the nth guess is.
         survivals = islice(accumulate(chain(chances, repeat(0.0)), mul), int((dearest - covered) / step) + 1)
         charges = [_AVERSION * (1 - survival) for survival in survivals]
-        sums, self._is_insured = [0.0, *accumulate(charges)], True
-        for rows, seconds in enumerate(cheapest):
+        sums, self._costs = [0.0, *accumulate(charges)], self._bare_costs.copy()
+        for rows, seconds in enumerate(self._cheapest):
             if rows and seconds > free:
                 whole = int(excess := (seconds - covered) / step)
-                self._costs[rows] = self.rate * seconds + sums[whole] + (excess - whole) * charges[whole]
+                self._costs[rows] += sums[whole] + (excess - whole) * charges[whole]
 
     @property
     def can_pad(self) -> bool:
