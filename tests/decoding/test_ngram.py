@@ -8,14 +8,16 @@ from outrider.decoding.planning.odds import Odds
 from outrider.decoding.proposers.ngram import NgramProposer
 from outrider.decoding.proposers.prompt_grams import PromptGrams
 from outrider.decoding.records import Origin
-from tests.support.simulation import CURVES, run
+from tests.support.simulation import CURVES, peaked, run
 
 SOURCE = list(range(100, 140))
 
 
-def guess_after(prompt, answer):
-    proposer, score = NgramProposer(), Acceptance(Odds()).score
+def guess_after(prompt, answer, pieces=None, hint=None):
+    proposer = NgramProposer(piece=lambda token: (pieces or {}).get(token, b""))
+    score = Acceptance(Odds()).score
     proposer.propose(list(prompt), len(prompt))
+    proposer.hint(hint)
     found = proposer.propose(prompt + answer, len(prompt + answer))
     return max((score(*each, Origin.COPY) for each in found), key=lambda each: each.chance, default=None)
 
@@ -30,6 +32,28 @@ def test_the_longest_match_beats_the_latest():
 
 def test_a_longer_match_has_better_odds():
     assert guess_after(SOURCE, SOURCE[:20]).chance > 0.8 > 0.4 > guess_after(SOURCE, SOURCE[:1]).chance
+
+
+def test_a_copy_is_surer_within_a_word_than_after_a_full_stop():
+    def chance(last, copied):
+        return guess_after(SOURCE, SOURCE[5:8], {107: last.encode(), 108: copied.encode()}).chance
+
+    assert chance(" Feig", "enbaum") > 0.9 > chance(" of", " the") > chance('."', " The")
+    assert chance("天", "气") == chance("", "") == chance(" of", "气")
+
+
+def test_a_copy_is_surer_just_after_a_phrase_that_the_answer_has_copied():
+    def chance(earlier):
+        return guess_after(SOURCE, [*earlier, 7, 8, *SOURCE[30:32]]).chance
+
+    assert chance(SOURCE[22:26]) > chance(SOURCE[2:6]) + 0.1
+
+
+def test_a_copy_is_surer_where_the_main_model_had_it_in_mind():
+    def chance(logit):
+        return guess_after(SOURCE, SOURCE[5:8], hint=peaked(107) + peaked(108, logit)).chance
+
+    assert chance(26) > guess_after(SOURCE, SOURCE[5:8]).chance > chance(5)
 
 
 @pytest.mark.parametrize("split", [0, 6, 12])

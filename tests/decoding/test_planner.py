@@ -206,3 +206,10 @@ def test_where_rows_are_dear_a_doubtful_copy_waits_until_savings_cover_its_loss(
 
     teaser = [*TEXT[400:410], *TEXT[10:16], *TEXT[420:440]]  # begins like a copy, and is none
     assert rows_lost(TEXT[:200] + teaser, 200) <= 3 < rows_lost(TEXT[:200] + TEXT[50:200] + teaser, 200)
+
+
+def test_a_draft_whose_runners_up_are_wrong_too_rests_where_rows_are_cheap():
+    decoder = writing(TEXT, CURVES["flat"], lambda position: 0.9 if position < 60 else 0.0)
+    decoder.main.model.branches = 8
+    steps = simulate(decoder, TEXT[:30], 300, "auto").steps
+    assert sum(step.proposal.draft_activity is Activity.DRAFTING for step in steps[-150:]) < 40

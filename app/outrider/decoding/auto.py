@@ -1,8 +1,7 @@
 """Auto: asks the proposers for what planning finds worth its time, and tells planning how it went."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
-from itertools import repeat
 from operator import attrgetter
 
 from outrider.decoding.copying import Copies
@@ -16,9 +15,8 @@ from outrider.decoding.planning.schedule import PROBE_TOKENS, Retries, Schedule
 from outrider.decoding.proposers.base import ModelProposer, Proposer
 from outrider.decoding.records import Activity, Origin, Proposal
 
-_WORTH_FOLLOWING = 0.1  # a guess with better odds is carried on by copies
+_WORTH_FOLLOWING = 0.2  # a guess with better odds is carried on by copies
 _FORGETTING = 0.003  # per token that the draft sits out
-_DRAFT_CREDIT = 0.6  # steps: once the draft has run, to refuse its guesses is a sure loss
 _CHANCE = attrgetter("chance")
 
 
@@ -47,7 +45,7 @@ class Auto(Policy):
         self._plan = plan = self._start(text, 0 if self._schedule.retries_plain_step else room, wanted)
         prices = plan.prices
         draft_seconds, drafting, reading = self._run_draft(text, wanted)
-        self._insure(plan.chances, drafted=bool(plan.weighed))
+        prices.insure(plan.chances, self._schedule.funds(drafted=bool(plan.weighed)))
         guesses, parents, leaves, expected = plan.tree(self._branches(text))
         rows = len(guesses) + prices.padding(len(guesses))
 
@@ -117,18 +115,11 @@ class Auto(Policy):
         plan.copies = copies[: plan.limit]
         return plan
 
-    def _insure(self, chances: Iterable[float], drafted: bool) -> None:
-        self._plan.prices.insure(chances, self._schedule.funds + _DRAFT_CREDIT * drafted)
-
     def _run_draft(self, text: list[int], wanted: int | None) -> tuple[float, float, float]:
         """Seconds: all that it took, then what guessing and what catching up should have."""
         if not (draft := self._draft) or not self._plan.limit:
             return 0.0, 0.0, 0.0
         known, cost = len(text), draft.cost(text)
-        if self._plan.has_likely_copy:
-            self._insure(self._plan.chances, drafted=False)
-        else:
-            self._insure(repeat(self._acceptance.forecast.mean), drafted=True)
         self.activity = self._prepare(draft, text, cost, wanted)
         if self.activity is Activity.DRAFTING:
             self._ask(draft, text, cost)

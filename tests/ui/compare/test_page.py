@@ -16,6 +16,7 @@ from outrider.measure.records import Evidence, Fork
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import ModelSettings, Sampling
 from outrider.ui import theme
+from outrider.ui.compare.charts import PositionChart
 from outrider.ui.compare.page import ComparePage
 from tests.support import races
 
@@ -224,3 +225,12 @@ def test_refusals_appear_in_place(qtbot, page, workspace):
     path.write_text(path.read_text().replace('"format":1', '"format":99'))
     choose(page.stored_button, "cannot be read")
     assert "newer version" in page.notice.text()
+
+
+@pytest.mark.parametrize("leaves", [0, 2])
+def test_runners_up_are_charted_beside_the_positions(qtbot, leaves):
+    qtbot.addWidget(chart := PositionChart())
+    chart.resize(340, 200)
+    chart.present([replace(each, leaves=leaves) for each in races.answer(guesses=4, kept=1).rounds[1:]])
+    labels = [each.toPlainText() for each in chart.getPlotItem().items if hasattr(each, "toPlainText")]
+    assert labels == ["runners-up"] * bool(leaves)

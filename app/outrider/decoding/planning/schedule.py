@@ -4,6 +4,7 @@ Nobody knows when an answer will end. So whatever does not pay at once, such as 
 paid for out of what guessing has saved in this answer, or is about to.
 """
 
+from itertools import repeat
 from typing import NamedTuple
 
 from outrider.decoding.planning.plan import Plan
@@ -23,6 +24,7 @@ _CUSHION = 2.0  # steps that are saved before any go on what may pay later
 _SAFE = 4.0  # steps saved, after which a round takes any bet that pays on average and that they cover
 _MARGIN = 0.05  # until then, the gain that it must promise
 _LONG_RUN = 0.005  # steps for each token written, beyond the stake: in a long answer, luck evens out
+_DRAFT_CREDIT = 0.6  # steps: once the draft has run, to refuse its guesses is a sure loss
 _SLICE_STEPS, _LONGEST_SLICE_SECONDS, _LEAST_SLICE_TOKENS = 8, 0.35, 32
 _LEAST_RECENT = 96  # tokens that the draft needs to see
 _LEAST_SKIP, _LEAST_SKIP_SHARE = 0.75, 0.5  # in steps, and of the whole read, which is likely to follow
@@ -78,16 +80,15 @@ class Schedule:
         self._recent_tokens = self._recent_steps = 0.0  # fading sums
         self._draft_ran = False
 
-    @property
-    def funds(self) -> float:
+    def funds(self, drafted: bool = False) -> float:
         """What a round can afford to lose. One wide pass can lose more than a short answer wins."""
-        return max(0.0, self._balance + _LONG_RUN * self._written)
+        return max(0.0, self._balance + _LONG_RUN * self._written) + _DRAFT_CREDIT * drafted
 
     @property
     def speed_up(self) -> float:
         """The going rate, in tokens a step, that a round has to beat."""
         # A bet that barely pays is a loss in half of all answers, so it waits for savings to cover it.
-        least = 1 + _MARGIN * max(0.0, 1 - self.funds / _SAFE)
+        least = 1 + _MARGIN * max(0.0, 1 - self.funds() / _SAFE)
         return max(least, (self._recent_tokens + 1) / (self._recent_steps + 1))
 
     def decide(self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None) -> Decision:
@@ -141,6 +142,10 @@ class Schedule:
         def gain_of(forecast: Forecast, against: list[float]) -> float:
             return prices.drafting_gain((), limit, prices.best_length(against)[1], forecast, cost)
 
+        if plan.has_likely_copy:
+            prices.insure(plan.chances, self.funds())
+        else:
+            prices.insure(repeat(forecast.mean), self.funds(drafted=True))
         leaves_gain = plan.leaves_gain(forecast)
         if (gain := gain_of(forecast, []) + leaves_gain) < _WORTHWHILE:
             self._saving = 0.0
@@ -151,6 +156,7 @@ class Schedule:
                 if cost.first > _SLOW_DRAFT * prices.step
                 else Activity.CHECK_TOO_COSTLY
             )
+            prices.insure(repeat(_GOOD_DRAFT.mean), self.funds(drafted=True))
             if gain_of(_GOOD_DRAFT, []) < _WORTH_PROBING:
                 return Decision(dear)
             return self._probing(Activity.TOO_FEW_KEPT if forecast.mean < _POOR_DRAFT else dear, prices, cost)

@@ -24,6 +24,7 @@ class DraftProposer(TimedProposer):
         self._shared_ids = min(draft.model.vocabulary_size, setup.main.model.vocabulary_size)
         self._verified = 0  # this much of the cache is known to equal the text
         self._skipped = 0
+        self._prices: tuple[float, float, float] | None = None  # worked out while a card verifies
         self._correction = Correction(draft.model.vocabulary_size)
 
     @classmethod
@@ -51,7 +52,7 @@ class DraftProposer(TimedProposer):
         position, began = len(model.tokens), self._setup.clock()
         rows = model.decode(self._slice(text, position, end) + self._translated(ahead), back + len(ahead) + 1)
         self._ran(len(model.tokens) - position, position, began)
-        found = []
+        found: list[list[Candidate]] = []
         if compares:
             correction.compare(rows[0])
         for row, token in zip(rows[back:], [*ahead, _STAND_IN], strict=True):
@@ -68,13 +69,22 @@ class DraftProposer(TimedProposer):
         self._model.rewind(min(shared, known - 1))
         self._verified = len(self._model.tokens)
         backlog = known - self._verified
+        step, row, bulk = self._prices or self._priced(known)
+        debt = self._seconds(backlog, self._verified) - step if backlog > 1 else 0.0
+        return DraftCost(step, step, row, backlog, debt, bulk, skipped=self._skipped)
+
+    def meanwhile(self) -> None:
+        super().meanwhile()
+        self._prices = self._priced(len(self._setup.main.model.tokens) - self._skipped)
+
+    def _priced(self, position: int) -> tuple[float, float, float]:
+        """A step, one more row in it, and each token of a long read."""
+        step, eight, bulk = (self._seconds(width, position) for width in (1, 8, 128))
+        return step, max(0.0, eight - step) / 7, bulk / 128
+
+    def _seconds(self, width: int, position: int) -> float:
         # The main model runs every round, so it knows how busy the machine is even while the draft rests.
-        step, eight, reading, bulk = (
-            self._costs.seconds(width, position) * self._setup.main.costs.load
-            for width, position in ((1, known), (8, known), (backlog, self._verified), (128, known))
-        )
-        row = max(0.0, eight - step) / 7
-        return DraftCost(step, step, row, backlog, reading - step, bulk / 128, skipped=self._skipped)
+        return self._costs.seconds(width, position) * self._setup.main.costs.load
 
     def catch_up(self, text: list[int], count: int, on_progress: OnProgress | None = None) -> None:
         position, began = len(self._model.tokens), self._setup.clock()

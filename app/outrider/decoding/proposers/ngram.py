@@ -87,7 +87,7 @@ class NgramProposer(Proposer):
 
 class NgramIndex:
     def __init__(self, text: list[int], extra: int = 0, piece: Piece = no_piece) -> None:
-        self._spelling = spelling_clues(piece)
+        self._piece = piece
         self._near: set[int] = set()  # places soon after one that the answer has copied
         self._extra = extra  # tokens at the start that are no part of the conversation
         # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
@@ -179,7 +179,7 @@ class NgramIndex:
         return 1 + bisect(_HABIT_EDGES, together / times)
 
     def _candidate(self, text: list[int], place: int, clues: Clues) -> Candidate:
-        clues = (*clues, *self._spelling(text[-1], text[place]))
+        clues = (*clues, *spelling_clues(self._piece(text[-1]), self._piece(text[place])))
         return Candidate(text[place], (*clues, EXTRA_TEXT) if place < self._extra else clues)
 
     def _find(self, gram: tuple[int, ...]) -> int:

@@ -18,25 +18,23 @@ _KINDS = {
     "mark": rb" ?[!-/:-@[-`{-~]",
     "word": rb" ",
 }
-_NAMES = list(_KINDS)
 _KIND = re.compile(b"|".join(b"(%b)" % pattern for pattern in _KINDS.values()))
+# The last row and column are for a token of no kind.
+_CLUES: list[list[Clues]] = [
+    [((f"after {name}", kind),) for kind in range(len(_KINDS))] + [()] for name in _KINDS
+]
+_CLUES.append([()] * (len(_KINDS) + 1))
 
 
 def no_piece(token: int) -> bytes:
     return b""
 
 
-def spelling_clues(piece: Piece) -> Callable[[int, int], Clues]:
-    """For a token and the one that follows it."""
+def spelling_clues(piece: bytes, follower: bytes) -> Clues:
+    return _CLUES[_kind(piece)][_kind(follower)]
 
-    @cache
-    def kind(token: int) -> int:
-        found = _KIND.match(piece(token))
-        return found.lastindex - 1 if found and found.lastindex else -1
 
-    @cache
-    def clues(token: int, follower: int) -> Clues:
-        first, second = kind(token), kind(follower)
-        return ((f"after {_NAMES[first]}", second),) if min(first, second) >= 0 else ()
-
-    return clues
+@cache
+def _kind(piece: bytes) -> int:
+    found = _KIND.match(piece)
+    return found.lastindex - 1 if found and found.lastindex else -1
