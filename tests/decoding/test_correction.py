@@ -51,6 +51,7 @@ def test_a_main_model_that_knows_what_comes_lifts_a_poor_draft(free_rewind, fore
     decoder = writing(text, CURVES["flat"], lambda _: 0.3)
     decoder.draft.model.free_rewind = free_rewind
     decoder.main.model.row = lambda place: peaked(text[place]) + peaked(text[place + 1], foresight)
-    outcome = simulate(decoder, text[:30], 150, 1)
+    outcome = simulate(decoder, text[:30], 150, "auto")
     assert outcome.tokens == text[30:180]
-    assert len(outcome.steps) < 80 if helps else len(outcome.steps) > 100
+    firsts = [bool(step.accepted) for step in outcome.steps if step.proposal.tokens]
+    assert np.mean(firsts) > 0.9 if helps else np.mean(firsts) < 0.5

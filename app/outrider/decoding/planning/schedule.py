@@ -190,7 +190,7 @@ class Schedule:
         if cost.backlog <= 2 * PROBE_TOKENS and self._written:
             return Decision(Activity.DRAFTING)
         skip, backlog, debt = None, cost.backlog, cost.debt
-        if debt > max(allowed, gain / prices.rate):
+        if debt > max(allowed, gain / prices.rate, 0):
             recent = int(backlog * allowed / debt)
             if cost.skipped is None or recent < _LEAST_RECENT:
                 return Decision(Activity.DRAFT_READ_TOO_COSTLY)

@@ -33,7 +33,9 @@ class DraftProposer(TimedProposer):
 
     def hint(self, logits: Logits | None) -> None:
         # The draft goes back a token for its own row, which would cost a recurrent cache a replay.
-        self._correction.start(logits if self._model.free_rewind >= MAX_CHECK_ROWS else None)
+        # A fixed length stays as Best draft predicts it, and as a server would run it.
+        if self._model.free_rewind >= MAX_CHECK_ROWS and self._setup.fixed_length is None:
+            self._correction.start(logits)
 
     def propose_along(self, text: list[int], known: int, ahead: list[int]) -> list[list[Candidate]]:
         model, length = self._model, len(text)
