@@ -20,7 +20,8 @@ from tests.support.runtime import opened
 
 CHAIN = 3  # guesses in a round, as a rule
 RIDGE, STIFFNESS = 1.0, 10.0
-ORDERED = "match length", "own match length", "confidence", "share", "doubted level", "doubted by"
+ORDERED = {"match length", "own match length", "first hint", "second hint"}
+ORDERED |= {"confidence", "share", "doubted level", "doubted by"}
 
 
 def examples_of(traces, draft):
@@ -47,7 +48,7 @@ def examples_of(traces, draft):
 
 def penalty(name, levels):
     """Keeps a clue's weights small, or where its levels have an order, near a straight line."""
-    if name not in ORDERED and not name.endswith("hint"):
+    if name not in ORDERED:
         return RIDGE * np.eye(levels)
     bends = np.diff(np.eye(levels), 2, axis=0)
     return STIFFNESS * bends.T @ bends + 0.01 * np.eye(levels)

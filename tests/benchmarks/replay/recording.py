@@ -65,9 +65,8 @@ class Memo(dict):
             passes = np.array_split(prompt[-1:] + answer, len(answer) // MAX_CHECK_ROWS + 1)
             rows = np.concatenate([model.decode(each.tolist(), len(each)).copy() for each in passes])
             file.parent.mkdir(parents=True, exist_ok=True)
-            np.save(
-                part := file.with_suffix(".part.npy"), (rows - rows.max(1, keepdims=True)).astype(np.float16)
-            )
+            part = file.with_suffix(".part.npy")
+            np.save(part, (rows - rows.max(1, keepdims=True)).astype(np.float16))
             part.replace(file)
         return np.load(file, mmap_mode="r")
 

@@ -28,7 +28,7 @@ PRIORS: dict[str, tuple[float, ...]] = {
     "habit": (0.7, -0.5, -0.3, 0.1, 0.7, 1.3),
     "other copy": (-0.1, 1.1, -0.5),
     "near": (-0.3, 0.4),
-    # By the kinds of the last token and of the copied one, as in proposers/spelling.py.
+    # By the kinds of the last token and of the copied one, in the order of proposers/spelling.py.
     "after stop": (0.7, 1.4, -1.7, -0.7, -1.2, 0.0, -0.3),
     "after space": (0.0, 0.0, 0.3, 0.0, -0.1, 0.0, -0.2),
     "after digit": (-1.2, -0.6, 0.7, 0.4, -0.1, 0.1, -0.7),
