@@ -10,6 +10,7 @@ import numpy as np
 from outrider.decoding.loop import Policy, speculate
 from outrider.decoding.model import shared_length
 from outrider.decoding.sampling import Sampler, top_ids
+from outrider.files import replacing
 from outrider.prompting.builder import PromptBuilder
 from outrider.prompting.message import Message, Prompt
 from outrider.runtime.kernels.sampling import short_cut
@@ -64,10 +65,8 @@ class Memo(dict):
                 model.read(unread)
             passes = np.array_split(prompt[-1:] + answer, len(answer) // MAX_CHECK_ROWS + 1)
             rows = np.concatenate([model.decode(each.tolist(), len(each)).copy() for each in passes])
-            file.parent.mkdir(parents=True, exist_ok=True)
-            part = file.with_suffix(".part.npy")
-            np.save(part, (rows - rows.max(1, keepdims=True)).astype(np.float16))
-            part.replace(file)
+            with replacing(file) as part, part.open("wb") as output:
+                np.save(output, (rows - rows.max(1, keepdims=True)).astype(np.float16))
         return np.load(file, mmap_mode="r")
 
 
