@@ -16,7 +16,7 @@ from outrider.engine.requests import Call, CountPrompt, DescribeBuild, Generate,
 from outrider.errors import CancelledError, EngineCrashedError, InputError, OutriderError, PromptTooLongError
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Progress, PromptFacts, Round
-from outrider.settings import LoadSettings, ModelSettings, Sampling
+from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, Sampling
 from tests.support import engine_jobs
 from tests.support.tiny import write_scripted, write_tiny
 
@@ -170,6 +170,8 @@ def test_costs_are_remembered_and_a_damaged_record_is_measured_again(engine, tin
     record, first = load()
     marked = json.loads(first)
     marked["state"][-2] = 7.0  # the cost of a long read, which a load does not time
+    # So cheap that no pass, on however quiet a machine, can refute the record.
+    marked["state"][:MAX_CHECK_ROWS] = [-25.0] * MAX_CHECK_ROWS
     record.write_text(json.dumps(marked))
     assert json.loads(load()[1])["state"][-2] == 7.0
     record.write_bytes(b"\0" * 100)
