@@ -32,7 +32,7 @@ from outrider.runtime.kernels import choice
 from outrider.runtime.model import LlamaModel
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.units import GIB, MIB, size_text
-from tests.benchmarks.card.models import PAIRS, write_random
+from tests.benchmarks.card.models import PAIRS, complete, write_pair
 from tests.benchmarks.card.widths import measure_widths
 from tests.support.sparse import header_bytes
 
@@ -146,13 +146,13 @@ def main(words=None):
     folder, pair = asked.output.absolute().parent, PAIRS[asked.size]
     if asked.server and (asked.remote or not asked.server.is_file()):
         parser.error("--server needs a program's path, and cannot share a remote device")
-    need = sum(header_bytes(each)[1] for each in pair) + GIB // 10
+    need = sum(header_bytes(complete(each))[1] for each in pair) + GIB // 10
     if not folder.is_dir() or asked.output.is_dir() or shutil.disk_usage(folder).free < need:
         parser.error(f"the output must be a file in a folder with {size_text(need)} free")
 
     with tempfile.TemporaryDirectory(dir=folder, prefix="random-models-") as scratch:
         print(f"Writing the models to {scratch}, then measuring.", file=sys.stderr)
-        files = [write_random(Path(scratch, f"{index}.gguf"), each) for index, each in enumerate(pair)]
+        files = write_pair(scratch, asked.size)
         settings = LoadSettings(*map(ModelSettings, files), CONTEXT, asked.threads, tuple(asked.remote))
         loaded, names, figures = in_the_engine(settings, asked.repeats, asked.tokens)
         server = asked.server and server_speed(

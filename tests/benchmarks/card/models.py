@@ -1,25 +1,37 @@
-"""Models of a published shape with random weights. They cost what the real ones cost, and write nonsense."""
+"""Pairs of a published shape with random layers. They cost what the real ones cost, and follow a script.
 
+python -m tests.benchmarks.card.models FOLDER [--size SIZE]
+"""
+
+import argparse
 import math
+from ctypes import c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from outrider.models import tiny
+from outrider.runtime.library import ggml_function
+from tests.benchmarks.card.script import tables
 from tests.support.shapes import PUBLISHED, dense
 from tests.support.sparse import ALIGNMENT, header_bytes, made_up_tokens
 
 PAIRS = {
     "32B": (PUBLISHED["Qwen3-32B"], PUBLISHED["Qwen3-0.6B"]),
+    "30B-A3B": (PUBLISHED["Qwen3-30B-A3B"], PUBLISHED["Qwen3-0.6B"]),
     "4B": (PUBLISHED["Qwen3-4B"], PUBLISHED["Qwen3-0.6B"]),
     "small": (dense("qwen3", 4, 256, 512, 4, 2, 64, 5000), dense("qwen3", 2, 256, 256, 4, 2, 64, 5000)),
 }
+_EMBEDDINGS, _OUTPUT = "token_embd.weight", "output.weight"
+_HUGE = 1e6
 _POOL_BLOCKS = 50_021  # a prime, so that rows differ
 # Where a block keeps its half-precision scales, and values for them that centre the weights near 0.
 _SCALES = {"Q4_K": (slice(0, 4), (1e-4, 7.5e-4)), "Q6_K": (slice(208, 210), (2e-5,))}
 
 
-def with_tokenizer(blueprint):
+def complete(blueprint):
+    """With a tokenizer, and an output matrix of its own: a tied one takes the same room on a card."""
     tokens, types = tiny.vocabulary(made_up_tokens(blueprint.tokens - tiny.VOCABULARY_SIZE, "▁w"))
     keys = {
         "tokenizer.ggml.model": "llama",
@@ -28,26 +40,48 @@ def with_tokenizer(blueprint):
         "tokenizer.ggml.eos_token_id": tiny.TURN_END,
         "tokenizer.chat_template": tiny.CHATML,
     }
-    return blueprint.but(keys, tokens=tuple(tokens))
+    tensors = {_OUTPUT: blueprint.tensors[_EMBEDDINGS]} | blueprint.tensors
+    return blueprint.but(keys, tokens=tuple(tokens), tensors=tensors)
 
 
-def write_random(path, blueprint):
+def write_pair(folder, size):
+    scripts = tables(min(each.keys["embedding_length"] for each in PAIRS[size]))
+    return [
+        _write(Path(folder, f"{role}.gguf"), complete(blueprint), table)
+        for role, blueprint, table in zip(("main", "draft"), PAIRS[size], scripts, strict=True)
+    ]
+
+
+def _write(path, blueprint, table):
     """Every byte is written: the pages of a sparse file would all be one page of the processor's cache."""
-    header, _ = header_bytes(with_tokenizer(blueprint))
+    words, width = len(table), blueprint.keys["embedding_length"]
     pools = {kind: _pool(kind) for kind in {kind for kind, _ in blueprint.tensors.values()}}
-    output = "output.weight" if "output.weight" in blueprint.tensors else "token_embd.weight"
+    router = np.random.default_rng(0).normal(0, 0.02, _POOL_BLOCKS).astype(np.float32).tobytes()
     with path.open("wb") as file:
-        file.write(header)
+        file.write(header_bytes(blueprint)[0])
         for name, (kind, dimensions) in blueprint.tensors.items():
             file.write(bytes(-file.tell() % ALIGNMENT))
             block, size = GGML_QUANT_SIZES[GGMLQuantizationType[kind]]
-            left = math.prod(dimensions) // block * size
-            if name == output:  # so that it writes only words, and never ends
-                left -= file.write(bytes(left // dimensions[1] * tiny.FIRST_WORD))
+            left, pool = math.prod(dimensions) // block * size, router if "gate_inp" in name else pools[kind]
+            if name == _EMBEDDINGS:  # any other token stands for one of the words
+                pool = _quantised(kind, _HUGE * np.roll(np.eye(words, width), tiny.VOCABULARY_SIZE, 0))
+            elif name == _OUTPUT:
+                rows = np.pad(table, ((tiny.VOCABULARY_SIZE, 0), (0, width - words))) / math.sqrt(width)
+                left -= file.write(_quantised(kind, rows))
             while left:
-                left -= file.write(pools[kind][:left])
+                left -= file.write(pool[:left])
         file.write(bytes(-file.tell() % ALIGNMENT))
     return path
+
+
+def _quantised(kind, rows):
+    """By llama.cpp, since the gguf package cannot write K-quants."""
+    types = c_int, c_void_p, c_void_p, c_int64, c_int64, c_int64, c_void_p
+    quantise = ggml_function("ggml-base", "ggml_quantize_chunk", c_size_t, *types)
+    values = np.ascontiguousarray(rows, np.float32)
+    blocks = np.empty(values.nbytes, np.uint8)
+    size = quantise(GGMLQuantizationType[kind], values.ctypes.data, blocks.ctypes.data, 0, *rows.shape, None)
+    return blocks[:size].tobytes()
 
 
 def _pool(kind):
@@ -58,3 +92,12 @@ def _pool(kind):
     place, scales = _SCALES[kind]
     blocks[:, place] = np.array(scales, np.float16).view(np.uint8)
     return blocks.tobytes()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, help="for main.gguf and draft.gguf")
+    parser.add_argument("--size", choices=PAIRS, default="32B")
+    asked = parser.parse_args()
+    asked.folder.mkdir(parents=True, exist_ok=True)
+    print(*write_pair(asked.folder, asked.size), sep="\n")
