@@ -8,9 +8,10 @@ from outrider.decoding.copying import Copies
 from outrider.decoding.loop import Policy
 from outrider.decoding.model import Timed
 from outrider.decoding.planning.acceptance import Acceptance, Candidate, Scored
+from outrider.decoding.planning.holding import Holding
 from outrider.decoding.planning.odds import Odds
 from outrider.decoding.planning.plan import HOPELESS, Branch, Plan
-from outrider.decoding.planning.prices import DraftCost, Prices, Tariff
+from outrider.decoding.planning.prices import DraftCost, Prices
 from outrider.decoding.planning.schedule import PROBE_TOKENS, Retries, Schedule
 from outrider.decoding.proposers.base import ModelProposer, Proposer
 from outrider.decoding.records import Activity, Origin, Proposal
@@ -37,22 +38,23 @@ class Auto(Policy):
         self.activity = Activity.DRAFTING if self._draft else Activity.NOTHING_TO_COPY
         self._acceptance, self._schedule = Acceptance(odds), Schedule(retries)
         self._useless: bool | None = False if retries.draft_is_proven else None
-        self._width = 0  # of the last pass that has ended
-        self._latest_width = 0  # of the last one proposed: a card is still at it while the next is priced
+        self._holding = Holding()
+        self._draft_cost: DraftCost | None = None
         self._lessons: list[Callable[[], None]] = []
 
     def propose(self, text: list[int], room: int, wanted: int | None) -> Proposal:
         self._plan = plan = self._start(text, 0 if self._schedule.retries_plain_step else room, wanted)
-        prices = plan.prices
         draft_seconds, drafting, reading = self._run_draft(text, wanted)
+        prices = plan.prices
         prices.insure(plan.chances, self._schedule.funds(drafted=bool(plan.weighed)))
         guesses, parents, leaves, expected = plan.tree(self._branches(text))
         rows = len(guesses) + prices.padding(len(guesses))
 
-        steps = (prices.seconds(rows) + drafting) / prices.step
+        pending = len(text) - len(self._main.model.tokens)
+        steps = (self._seconds[pending + rows - 1] + drafting) / prices.step
         padding = self._schedule.retry_width(prices, rows) - len(guesses)
-        self._latest_width = len(text) - len(self._main.model.tokens) + len(guesses) + padding
-        self._schedule.expect(1 + expected, steps, reading / prices.step, draft_seconds > 0)
+        lasting, once = self._holding.take(pending + len(guesses) + padding)
+        self._schedule.expect(1 + expected, steps + lasting, reading / prices.step + once, draft_seconds > 0)
         tokens, origins = [each.token for each in guesses], tuple([each.origin for each in guesses])
         only_copies = len(tokens) > 1 and Origin.DRAFT not in origins
         activity = (
@@ -65,26 +67,28 @@ class Auto(Policy):
         start = len(text) - new
         self._schedule.note(new, width)
         self._lessons += [
-            partial(self._learn_cost, width, start, seconds, width != self._width),
+            partial(self._learn_cost, width, start, seconds, self._holding.run),
             partial(self._learn_odds, self._plan, text[start:], self._copies.end_round(text, new)),
         ]
-        self._width = width
 
     def meanwhile(self) -> None:
         while self._lessons:
             self._lessons.pop(0)()
-        if self._latest_width:
-            self._reprice(self._latest_width)
+        if self._holding.home:
+            self._reprice()
         super().meanwhile()
 
-    def _reprice(self, last_width: int) -> None:
-        costs = self._main.costs
-        self._tariff = Tariff(costs.prices(self._position).tolist(), last_width, costs.change)
+    def _reprice(self) -> None:
+        costs, model = self._main.costs, self._main.model
+        self._seconds = costs.prices(self._position).tolist()
+        self._holding.reprice(self._seconds, costs.change, model.offloaded)
+        if self._draft_cost and not self._useless:
+            self._holding.aim(self._acceptance.forecast, self._draft_cost, model.branches, model.free_rewind)
 
-    def _learn_cost(self, width: int, position: int, seconds: float, changed: bool) -> None:
+    def _learn_cost(self, width: int, position: int, seconds: float, run: int) -> None:
         costs = self._main.costs
-        stalled = costs.stalled(width, seconds, costs.seconds(width, position))
-        if not stalled and costs.observe(width, position, seconds, changed):
+        expected = costs.seconds(width, position) + costs.unsettled(run, position)
+        if not costs.stalled(width, seconds, expected) and costs.observe(width, position, seconds, run):
             self._retries.doubt_all()
 
     def _learn_odds(self, plan: Plan, tokens: list[int], copies: list[list[Candidate]]) -> None:
@@ -106,21 +110,28 @@ class Auto(Policy):
         model, known = self._main.model, len(text)
         self._position = known
         limit = room if wanted is None else min(room, wanted - 1)
-        if not self._width:
-            self._reprice(0)
+        self._draft_cost = self._draft.cost(text) if self._draft and limit else None
+        if not self._holding.home:
+            self._reprice()
         copies = self._copies.follow(text, known, 1.0, limit)
         pending = known - len(model.tokens)
-        prices = Prices(self._tariff, self._schedule.speed_up, pending, room, model.free_rewind)
+        self._priced = lambda tariff: Prices(
+            tariff, self._schedule.speed_up, pending, room, model.free_rewind
+        )
+        prices = self._priced(self._holding.outlook if self._draft_cost else self._holding.tariff)
         plan = Plan(prices, min(limit, prices.most_guesses), model.branches)
         plan.copies = copies[: plan.limit]
         return plan
 
     def _run_draft(self, text: list[int], wanted: int | None) -> tuple[float, float, float]:
         """Seconds: all that it took, then what guessing and what catching up should have."""
-        if not (draft := self._draft) or not self._plan.limit:
+        if not (draft := self._draft) or not (cost := self._draft_cost) or not self._plan.limit:
             return 0.0, 0.0, 0.0
-        known, cost = len(text), draft.cost(text)
+        known = len(text)
         self.activity = self._prepare(draft, text, cost, wanted)
+        if self._holding.holds:
+            self._holding.settle(self.activity)
+            self._plan.prices = self._priced(self._holding.tariff)
         if self.activity is Activity.DRAFTING:
             self._ask(draft, text, cost)
             del text[known:]

@@ -1,9 +1,10 @@
 """Warms a model up as it loads, and times it."""
 
 from collections.abc import Iterable, Iterator
+from statistics import median
 
 from outrider.decoding.model import Clock, Model, OnProgress
-from outrider.decoding.planning.costs import CostCurve
+from outrider.decoding.planning.costs import SETTLED, Change, CostCurve
 from outrider.settings import MAX_CHECK_ROWS
 
 # (width, rows) passes, the most telling first, and the seconds that they may take on a first load.
@@ -16,6 +17,8 @@ _STALLS_ALLOWED = 8  # times the budget: kernels that compile now would otherwis
 # A card has kernels for each width up to 8, and then for three sizes of tile. The last read prompts.
 _KERNEL_WIDTHS = (3, 4, 5, 6, 7, 8, 16, 48, 160)
 _WARM_UP_SECONDS = 0.5  # and as long again as compiling takes
+_CHANGES = 3  # there and back
+_SLOW_STEP_SECONDS = 0.08
 
 
 def warm_up(model: Model, role: str, clock: Clock, on_progress: OnProgress) -> None:
@@ -51,8 +54,30 @@ def learn_costs(
             on_progress(number / len(passes))
             yield each
 
+    if model.offloaded and (change := _time_change(model, clock)):
+        curve.expect_change(change)
     calibrate(model, curve, reported(), budget, clock)
     return curve
+
+
+def _time_change(model: Model, clock: Clock) -> Change | None:
+    """None where passes are so slow that a change hardly counts."""
+    runs: list[list[float]] = []
+    for width in (1, 2) * _CHANGES:
+        runs.append([_time_pass(model, len(runs), width, width, clock) for _ in range(SETTLED + 1)])
+        if (step := min(map(min, runs[::2]))) > _SLOW_STEP_SECONDS:
+            return None
+    return Change(*(max(0.0, median(run[at] - run[-1] for run in runs) / step) for at in range(SETTLED)))
+
+
+def _time_pass(model: Model, number: int, width: int, rows: int, clock: Clock) -> float:
+    # Varied tokens, because a mixture of experts is cheaper when they all choose the same ones.
+    tokens = [(7919 * (number + offset) + 300) % model.vocabulary_size for offset in range(width)]
+    began = clock()
+    model.decode(tokens, rows)
+    seconds = clock() - began
+    model.rewind(0)
+    return seconds
 
 
 def calibrate(
@@ -62,18 +87,11 @@ def calibrate(
     deadline, warm = clock() + budget * _STALLS_ALLOWED, set()
     for number, (width, rows) in enumerate(passes):
         # A width's first pass may compile kernels or page weights in, so it is made twice.
-        repeats = 1 if width in warm else 2
+        repeats = SETTLED + 1 if model.offloaded and curve.change.is_dear else 1 if width in warm else 2
         if number and (repeats * curve.seconds(width, 0) > budget or clock() > deadline):
             continue
-        # Varied tokens, because a mixture of experts is cheaper when they all choose the same ones.
-        tokens = [(7919 * (number + offset) + 300) % model.vocabulary_size for offset in range(width)]
-        times = []
-        for _ in range(repeats):
-            began = clock()
-            model.decode(tokens, rows)
-            times.append(clock() - began)
-            model.rewind(0)
+        times = [_time_pass(model, number, width, rows, clock) for _ in range(repeats)]
         warm.add(width)
-        curve.stalled(width, times[0], min(times))
+        curve.stalled(width, times[0], min(times) + curve.unsettled(0, 0))
         curve.observe(width, 0, min(times))
         budget -= repeats * min(times)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outrider.decoding.planning.costs import SETTLED, Change, Streak
 from outrider.decoding.planning.odds import Odds
 from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.fit.curves import Curve, curves
@@ -14,6 +15,7 @@ from tests.benchmarks.replay.recording import Recorded
 from tests.support.simulation import FakeClock, FakeModel, decoder_of
 
 _BULK_ROWS = 128
+_FREE = Change(0.0, 0.0)
 _LEAST_SEEN = 8  # tokens at the prompt's end, which a draft never skips
 
 
@@ -24,7 +26,8 @@ class Card:
     draft_row: float = 0.02  # of a draft step, for each token more
     step_seconds: float = 0.038
     branches: int = BRANCHES_ON_A_CARD
-    change: float = 0.0  # plain steps added to a pass that is not as wide as the one before
+    change: Change = _FREE
+    draft_change: Change = _FREE  # in the main model's steps too
     stall: float = 0.0  # seconds added to the first pass of each width
 
     def main(self, rows):
@@ -60,13 +63,13 @@ class Pace:
 
     def __init__(self, card, steps, change):
         self._card, self._steps, self._change = card, steps, change
-        self._warm, self._last = set(), 1
+        self._warm, self._streak = set(), Streak()
 
     def __call__(self, rows):
-        seconds = self._card.step_seconds * (self._steps(rows) + self._change * (rows != self._last))
+        run = self._streak.add(rows)
+        seconds = self._card.step_seconds * (self._steps(rows) + (self._change[run] if run < SETTLED else 0))
         seconds += self._card.stall * (min(rows, MAX_CHECK_ROWS + 1) not in self._warm)
         self._warm.add(min(rows, MAX_CHECK_ROWS + 1))
-        self._last = rows
         return seconds
 
 
@@ -113,8 +116,9 @@ def auto_steps(card, traces, draft, speculation="auto", read_ahead=False):
     """What each answer costs after its first token, in plain steps. Auto is not told how long it will be."""
     clock = FakeClock()
     main = ReplayedMain(None, Pace(card, card.main, card.change), clock, draft.vocabulary_size, jitter=0)
-    small = ReplayedDraft(Pace(card, card.draft, 0), main, draft)
-    main.branches, main.offloaded = card.branches, card.branches > 1
+    small = ReplayedDraft(Pace(card, card.draft, card.draft_change), main, draft)
+    main.branches = card.branches
+    main.offloaded = small.offloaded = card.branches > 1
     decoder = decoder_of(main, small)
     for trace in traces:
         decoder.odds, main.trace = Odds(), trace

@@ -2,12 +2,12 @@
 
 The cost of n tokens is neither n steps nor one, and not even monotonic: kernels work in tiles. A Kalman
 filter over log seconds keeps one figure for each width, and tells apart four reasons for a slow pass:
-that width is dear, it differs from the last, the context has grown, or the machine is busy. Its prior
+that width is dear, it is new to the card, the context has grown, or the machine is busy. Its prior
 ties neighbouring widths together, so a few passes give a usable curve.
 """
 
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,24 +18,53 @@ Seconds = NDArray[np.float64]
 
 # The state: a log cost for each width, then these.
 _LOAD, _DEPTH, _DEPTH_BY_WIDTH, _BULK, _CHANGE = range(MAX_CHECK_ROWS, MAX_CHECK_ROWS + 5)
-_SIZE = _CHANGE + 1
+SETTLED = 2  # passes of one width, after which more of them cost the same
+_SIZE = _CHANGE + SETTLED
 _WIDTHS = np.arange(1, MAX_CHECK_ROWS + 1)
 _LOG_WIDTHS = np.log(_WIDTHS)
 
 _LOAD_MEMORY = 0.98  # a busy spell is expected to pass
-_DRIFT = np.array([4e-6] * MAX_CHECK_ROWS + [0.04**2, 1e-6, 1e-7, 1e-5, 1e-6])  # variance per pass
+_DRIFT = np.array([4e-6] * MAX_CHECK_ROWS + [0.04**2, 1e-6, 1e-7, 1e-5, 1e-6, 1e-6])  # variance per pass
 _LEAST_NOISE = 0.04**2
 _OUTLIER_SIGMAS = 2.0
 _OPTIMISM = 0.3  # an unsure width is priced low, so that it gets tried
 # A stall only ever adds time. So a pass this much faster than believed is no outlier: the belief is wrong.
 _REFUTES, _REFUTES_SIGMAS = math.log(1.4), 3.0
 _IMPOSSIBLE = 2.0  # times as fast
+_DEAR_CHANGE = 0.04  # steps
 _STALL = 1.3  # a width's first pass that is slower than this was compiling kernels
 _FIRST_USE_SHARE, _FIRST_USE_MEMORY = 0.2, 0.998  # later passes at that width share the bill
 
 
+class Change(NamedTuple):
+    """Plain steps that a change of width adds to two passes: a graph is built, then CUDA records it."""
+
+    first: float
+    second: float
+
+    @property
+    def is_dear(self) -> bool:
+        return self.first + self.second > _DEAR_CHANGE
+
+
+class Streak:
+    """A model's latest passes of one width."""
+
+    def __init__(self) -> None:
+        self.width = self._passes = 0
+
+    def run(self, width: int) -> int:
+        """How many like it a pass of this width would follow, up to `SETTLED`."""
+        return min(self._passes, SETTLED) if width == self.width else 0
+
+    def add(self, width: int) -> int:
+        run = self.run(width)
+        self.width, self._passes = width, run + 1
+        return run
+
+
 def _prior_covariance() -> NDArray[np.float64]:
-    covariance = np.diag([0.0] * MAX_CHECK_ROWS + [0.1**2, 0.3**2, 0.08**2, 0.3**2, 0.06**2])
+    covariance = np.diag([0.0] * MAX_CHECK_ROWS + [0.1**2, 0.3**2, 0.08**2, 0.3**2, 0.06**2, 0.01**2])
     covariance[:MAX_CHECK_ROWS, :MAX_CHECK_ROWS] = (
         5.0**2  # the level
         + 0.4**2 * np.outer(_LOG_WIDTHS, _LOG_WIDTHS)  # the slope
@@ -52,7 +81,8 @@ def _depth(position: int) -> float:
 
 class CostCurve:
     def __init__(self) -> None:
-        self._state = np.concatenate([np.log(0.03 * (0.85 + 0.15 * _WIDTHS)), [0.0, 0.3, 0.05, 0.0, 0.0]])
+        self._state = np.zeros(_SIZE)
+        self._state[:_BULK] = *np.log(0.03 * (0.85 + 0.15 * _WIDTHS)), 0.0, 0.3, 0.05
         self._covariance = _prior_covariance()
         self._noise = 0.08**2
         self._cold = np.ones(MAX_CHECK_ROWS + 1)  # widths not yet run in this process; the last is any wider
@@ -64,9 +94,18 @@ class CostCurve:
         return math.exp(self._state.item(_LOAD))
 
     @property
-    def change(self) -> float:
-        """The share of a step that is added when a pass is not as wide as the one before."""
-        return max(0.0, math.expm1(self._state.item(_CHANGE)))
+    def change(self) -> Change:
+        return Change(max(0.0, self._state.item(_CHANGE)), max(0.0, self._state.item(_CHANGE + 1)))
+
+    def expect_change(self, change: Change) -> None:
+        """As timed apart: it can be several steps, which the filter would take for outliers."""
+        self._state[_CHANGE:] = change
+        self._covariance[_CHANGE:] = self._covariance[:, _CHANGE:] = 0
+        self._covariance[_CHANGE:, _CHANGE:] = np.diag((0.03 + 0.3 * np.array(change)) ** 2)
+
+    def unsettled(self, run: int, position: int) -> float:
+        """The seconds to add for a pass that follows only `run` of its width."""
+        return self.change[run] * self.seconds(1, position) if run < SETTLED else 0.0
 
     def seconds(self, width: int, position: int) -> float:
         """The expected cost of `width` tokens after `position` cached ones."""
@@ -99,8 +138,8 @@ class CostCurve:
         self._first_use = min(excess, 2 * self._first_use + expected / 2)
         return excess > 0
 
-    def observe(self, width: int, position: int, seconds: float, changed: bool = False) -> bool:
-        """True if this refuted the curve."""
+    def observe(self, width: int, position: int, seconds: float, run: int = SETTLED) -> bool:
+        """A pass that followed `run` of its width. True if it refuted the curve."""
         state, covariance = self._state, self._covariance
         state[_LOAD] *= _LOAD_MEMORY
         covariance[_LOAD] *= _LOAD_MEMORY
@@ -111,16 +150,23 @@ class CostCurve:
         index, depth = min(width, MAX_CHECK_ROWS) - 1, _depth(position + width // 2)
         terms = np.zeros(_SIZE)
         terms[index] = 1
-        terms[_LOAD:] = 1, depth, depth * _LOG_WIDTHS[index], width > MAX_CHECK_ROWS, changed
+        terms[_LOAD:_CHANGE] = 1, depth, depth * _LOG_WIDTHS[index], width > MAX_CHECK_ROWS
+        expected = steady = self.seconds(width, position)
+        if run < SETTLED:  # a sum, in a filter of products: these are its slopes
+            step = self.seconds(1, position)
+            expected = max(steady + state.item(_CHANGE + run) * step, steady / 2)  # noise may go either way
+            terms[index] = steady / expected
+            terms[0] += 1 - steady / expected
+            terms[_CHANGE + run] = step / expected
         spread = covariance @ terms
         variance = float(terms @ spread) + self._noise
         seconds = max(seconds, 1e-7)
-        surprise = math.log(seconds / self.seconds(width, position)) - changed * state.item(_CHANGE)
+        surprise = math.log(seconds / expected)
         load = state.item(_LOAD)
         # However unsure its own width is, no pass takes far less than a plain step.
         beats_step = seconds * _IMPOSSIBLE < math.exp(state.item(0) + min(0.0, load))
         if beats_step or -surprise - max(0.0, load) > max(_REFUTES, _REFUTES_SIGMAS * math.sqrt(variance)):
-            self._start_over(width, position, seconds)
+            self._start_over(width, position, seconds * steady / expected)
             return True
         bound = _OUTLIER_SIGMAS * math.sqrt(variance)
         surprise = max(-bound, min(bound, surprise))
@@ -133,6 +179,8 @@ class CostCurve:
         """Doubt everything again, and keep of the shape only what a machine could really do."""
         shape, fresh = self._state[:MAX_CHECK_ROWS], CostCurve()
         kept = np.clip(shape - shape[0], 0, 0.75 * _LOG_WIDTHS)
+        if (change := self.change).is_dear:
+            fresh.expect_change(change)
         self._state, self._covariance, self._noise = fresh._state, fresh._covariance, fresh._noise
         self._state[:MAX_CHECK_ROWS] = kept
         self._state[:MAX_CHECK_ROWS] += math.log(seconds / self.seconds(width, position))

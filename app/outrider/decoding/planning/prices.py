@@ -1,7 +1,7 @@
 """One round's arithmetic. Everything is valued in tokens: expected tokens less the rate times the cost."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, chain, islice, repeat
 from operator import mul
 from typing import NamedTuple
@@ -41,13 +41,11 @@ class Forecast:
 
 
 class Tariff:
-    """Each width's seconds after a pass of `last` tokens. Plain steps pay no `change`: they stay plain."""
+    """Each width's seconds, with so many steps for a `change` to it, unless it is among the `exceptions`."""
 
-    def __init__(self, seconds: list[float], last: int, change: float) -> None:
-        self.seconds = [
-            each if width in (1, last) else each + change * seconds[0]
-            for width, each in enumerate(seconds, 1)
-        ]
+    def __init__(self, seconds: list[float], change: float, exceptions: Mapping[int, float]) -> None:
+        self.step = step = seconds[0]
+        self.seconds = [each + exceptions.get(width, change) * step for width, each in enumerate(seconds, 1)]
         self.padded = _padded(self.seconds)
         # On average over the widths that a tree would have.
         self.least_row = min(
@@ -65,11 +63,12 @@ class Prices:
 
     def __init__(self, tariff: Tariff, speed_up: float, pending: int, room: int, free_rewind: int) -> None:
         seconds = tariff.seconds
-        self.step = seconds[0]
+        self.step = tariff.step
         self.rate = rate = speed_up / self.step  # tokens a second
         self.least_row_cost = rate * tariff.least_row  # no leaf with worse odds can pay
         self._seconds = cheapest = seconds[pending - 1 : pending + room]
         self.most_guesses = len(cheapest) - 1
+        self._paddable = max(0, free_rewind - pending + 2)  # the counts of rows that need no replay
         self._replays: list[float] | None = None
         if self.most_guesses + pending - 1 > free_rewind:
             # A rejection sends the cache back to its checkpoint, and the next pass redoes the tokens
@@ -80,6 +79,7 @@ class Prices:
                 else 0.0
                 for count in range(len(cheapest))
             ]
+            cheapest = _padded(cheapest[: self._paddable]) + cheapest[self._paddable :]
         else:
             cheapest = tariff.padded[pending - 1 :] if pending + room >= len(seconds) else _padded(cheapest)
         self._cheapest = cheapest
@@ -95,7 +95,7 @@ class Prices:
         charges = [_AVERSION * (1 - survival) for survival in survivals]
         sums, self._costs = [0.0, *accumulate(charges)], self._bare_costs.copy()
         for rows, seconds in enumerate(self._cheapest):
-            if rows and seconds > free:
+            if seconds > free:
                 whole = int(excess := (seconds - covered) / step)
                 self._costs[rows] += sums[whole] + (excess - whole) * charges[whole]
 
@@ -108,8 +108,8 @@ class Prices:
 
     def padding(self, guesses: int) -> int:
         """Filler rows that make the check cheaper."""
-        wider = self._seconds[guesses:]
-        return wider.index(min(wider)) if self.can_pad else 0
+        wider = self._seconds[guesses : self._paddable]
+        return wider.index(min(wider)) if wider else 0
 
     def best_length(self, chances: Sequence[float]) -> tuple[int, float]:
         """How much of a chain to check, and what that is worth. None of it is a fair answer."""

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+import numpy as np
+
 from outrider.decoding.model import Logits, OnProgress, Timed, shared_length
 from outrider.decoding.planning.acceptance import RANKS, Candidate, ranked
 from outrider.decoding.planning.prices import DraftCost
@@ -13,6 +15,8 @@ from outrider.settings import MAX_CHECK_ROWS
 _STAND_IN = 0  # for an id that only the main model has
 _ONE_PASS = 256  # tokens: a shorter backlog is read in the pass that guesses
 _OPENING = 4  # tokens that are never skipped: attention rests on them
+_HELD = 2  # tokens in every pass, where a change of width is dear: as many as most rounds begin with
+_USUAL_PASSES = 3  # in a round
 
 
 class DraftProposer(TimedProposer):
@@ -26,10 +30,18 @@ class DraftProposer(TimedProposer):
         self._skipped = 0
         self._prices: tuple[float, float, float] | None = None  # worked out while a card verifies
         self._correction = Correction(draft.model.vocabulary_size)
+        self._held = _HELD if self._gains_by_holding() else 0
 
     @classmethod
     def create(cls, setup: Setup) -> Self | None:
         return cls(setup.draft, setup) if setup.draft else None
+
+    def _gains_by_holding(self) -> bool:
+        costs, model = self._costs, self._model
+        first, second = costs.change
+        filler = _USUAL_PASSES * (costs.seconds(_HELD, 0) / costs.seconds(1, 0) - 1)
+        can = model.offloaded and model.free_rewind >= MAX_CHECK_ROWS
+        return can and costs.change.is_dear and 2 * first + second > filler
 
     def hint(self, logits: Logits | None) -> None:
         # The draft goes back a token for its own row, which would cost a recurrent cache a replay.
@@ -51,9 +63,8 @@ class DraftProposer(TimedProposer):
             model.checkpoint()
         if end + len(ahead) - len(model.tokens) > _ONE_PASS and end - 1 - back > len(model.tokens):
             self.catch_up(text, end - 1 - back - len(model.tokens))
-        position, began = len(model.tokens), self._setup.clock()
-        rows = model.decode(self._slice(text, position, end) + self._translated(ahead), back + len(ahead) + 1)
-        self._ran(len(model.tokens) - position, position, began)
+        unread = self._slice(text, len(model.tokens), end) + self._translated(ahead)
+        rows = self._decode(unread, back + len(ahead) + 1)
         found: list[list[Candidate]] = []
         if compares:
             correction.compare(rows[0])
@@ -63,6 +74,29 @@ class DraftProposer(TimedProposer):
             text.append(token)
         del text[length:]
         return found
+
+    def _decode(self, tokens: list[int], rows: int) -> Logits:
+        """At the held width, by reading tokens again or in several passes, if that is cheaper."""
+        model, held = self._model, self._held
+        if not self._holds(len(tokens)) or (start := len(model.tokens) - -len(tokens) % held) < 0:
+            return self._pass(tokens, rows)
+        tokens = model.tokens[start:] + tokens
+        model.rewind(start)
+        if len(tokens) == held:
+            return self._pass(tokens, held)[-rows:]
+        passes = [self._pass(tokens[at : at + held], held).copy() for at in range(0, len(tokens), held)]
+        return np.concatenate(passes)[-rows:]
+
+    def _holds(self, count: int) -> bool:
+        """Against one pass of that width, and the way back."""
+        first, second = self._costs.change
+        return count <= self._held * (1 + 2 * first + second)
+
+    def _pass(self, tokens: list[int], rows: int) -> Logits:
+        position, began = len(self._model.tokens), self._setup.clock()
+        logits = self._model.decode(tokens, rows)
+        self._ran(len(tokens), position, began)
+        return logits
 
     def cost(self, text: list[int]) -> DraftCost:
         held, known = self._model.tokens, len(text) - self._skipped
@@ -86,12 +120,23 @@ class DraftProposer(TimedProposer):
 
     def _seconds(self, width: int, position: int) -> float:
         # The main model runs every round, so it knows how busy the machine is even while the draft rests.
-        return self._costs.seconds(width, position) * self._setup.main.costs.load
+        costs, held = self._costs, self._held
+        if self._holds(width):
+            seconds = -(-width // held) * costs.seconds(held, position)
+        else:
+            seconds = costs.seconds(width, position)
+            if held:
+                seconds += 2 * costs.unsettled(0, position) + costs.unsettled(1, position)
+        return seconds * self._setup.main.costs.load
 
     def catch_up(self, text: list[int], count: int, on_progress: OnProgress | None = None) -> None:
         position, began = len(self._model.tokens), self._setup.clock()
-        self._model.read(self._slice(text, position, position + count), on_progress)
-        self._ran(count, position, began)
+        tokens = self._slice(text, position, position + count)
+        if self._holds(count):
+            self._decode(tokens, 1)
+        else:
+            self._model.read(tokens, on_progress)
+            self._ran(count, position, began)
 
     def skip(self, count: int) -> None:
         if count:

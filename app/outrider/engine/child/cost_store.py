@@ -11,7 +11,7 @@ from outrider.decoding.planning.costs import CostCurve
 from outrider.files import write_text
 from outrider.settings import ModelSettings
 
-_FORMAT = 2  # curves of format 1 could hold a stall for good
+_FORMAT = 3
 
 
 def cost_file(settings: ModelSettings, *circumstances: object) -> Path:
