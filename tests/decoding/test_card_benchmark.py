@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from launcher import CHECKOUT
+from outrider.decoding.planning.costs import Change
 from tests.benchmarks.card.widths import measure_widths
 from tests.benchmarks.replay.__main__ import main as replay
 from tests.benchmarks.replay.cards import Card, Pace, measured
@@ -26,8 +27,16 @@ class Paced:
 
 
 def test_the_measurement_gives_back_the_card_that_made_the_times(tmp_path):
-    true = Card(lambda rows: 1 + (rows - 1) / 10, 0.1, 0.03, 0.04, change=0.05, stall=2.0)
-    big, small = Paced(true, true.main, true.change), Paced(true, true.draft, 0)
+    true = Card(
+        lambda rows: 1 + (rows - 1) / 10,
+        0.1,
+        lambda rows: rows**0.5,
+        0.04,
+        change=Change(0.3, 0.2),
+        draft_change=Change(0.4, 0.1),
+        stall=2.0,
+    )
+    big, small = Paced(true, true.main, true.change), Paced(true, true.draft, true.draft_change)
     result = {
         "branches": 12,
         "main": measure_widths(big, 0, 1, clock=big.clock),
@@ -38,12 +47,13 @@ def test_the_measurement_gives_back_the_card_that_made_the_times(tmp_path):
     figures = (
         found.main(11),
         found.draft_step,
-        found.draft_row,
+        found.draft_curve(4),
         found.step_seconds,
-        found.change,
+        *found.change,
+        *found.draft_change,
         found.stall,
     )
-    assert figures == pytest.approx((2, 0.1, 0.03, 0.04, 0.05, 2), rel=0.01)
+    assert figures == pytest.approx((2, 0.1, 2, 0.04, 0.3, 0.2, 0.4, 0.1, 2), rel=0.01)
 
 
 def test_it_runs_on_a_remote_device_and_feeds_the_replay(tmp_path, tiny_main, capsys):

@@ -82,4 +82,5 @@ def test_a_long_prompt_gives_nearly_the_cpus_logits(engine, card, case, own_kern
         expected, found = (
             np.vstack([each.read(prompt).copy(), each.decode(prompt[:4], 4)]) for each in (host, model)
         )
-    assert np.abs(found - expected).max() < 0.1 * expected.std()
+    # Each back end rounds a quantised product's inputs in its own way: two on the CPU differ by 0.016.
+    assert (found - expected).std() < (0.04 if kind == "quantised" else 0.01) * expected.std()

@@ -8,10 +8,11 @@ from outrider.decoding.copying import Copies
 from outrider.decoding.loop import Policy
 from outrider.decoding.model import Timed
 from outrider.decoding.planning.acceptance import Acceptance, Candidate, Scored
+from outrider.decoding.planning.doze import Doze
 from outrider.decoding.planning.holding import Holding
 from outrider.decoding.planning.odds import Odds
 from outrider.decoding.planning.plan import HOPELESS, Branch, Plan
-from outrider.decoding.planning.prices import DraftCost, Prices
+from outrider.decoding.planning.prices import DraftCost, Prices, Tariff
 from outrider.decoding.planning.schedule import PROBE_TOKENS, Retries, Schedule
 from outrider.decoding.proposers.base import ModelProposer, Proposer
 from outrider.decoding.records import Activity, Origin, Proposal
@@ -38,23 +39,41 @@ class Auto(Policy):
         self.activity = Activity.DRAFTING if self._draft else Activity.NOTHING_TO_COPY
         self._acceptance, self._schedule = Acceptance(odds), Schedule(retries)
         self._useless: bool | None = False if retries.draft_is_proven else None
-        self._holding = Holding()
+        self._holding, self._doze = Holding(), Doze()
         self._draft_cost: DraftCost | None = None
         self._lessons: list[Callable[[], None]] = []
 
     def propose(self, text: list[int], room: int, wanted: int | None) -> Proposal:
+        if self._doze.rounds:
+            self._doze.rounds -= 1
+            self._lessons.append(partial(self._look_for_copies, text, room))
+        else:
+            self._proposal = self._planned(text, room, wanted)
+        return self._proposal
+
+    def _look_for_copies(self, text: list[int], room: int) -> None:
+        """While the card makes a step that was not planned. If copies would have paid, the next round is."""
+        self._schedule.doze(*self._holding.take(1))
+        self._position = len(text)
+        chances = [each.chance for each in self._copies.follow(text, len(text), 1.0, room)]
+        if chances and self._prices(self._holding.tariff, text, room).best_length(chances)[0]:
+            self._doze.wake()
+
+    def _planned(self, text: list[int], room: int, wanted: int | None) -> Proposal:
         self._plan = plan = self._start(text, 0 if self._schedule.retries_plain_step else room, wanted)
-        draft_seconds, drafting, reading = self._run_draft(text, wanted)
+        draft_seconds, drafting, reading = self._run_draft(text, room, wanted)
         prices = plan.prices
         prices.insure(plan.chances, self._schedule.funds(drafted=bool(plan.weighed)))
         guesses, parents, leaves, expected = plan.tree(self._branches(text))
         rows = len(guesses) + prices.padding(len(guesses))
 
         pending = len(text) - len(self._main.model.tokens)
-        steps = (self._seconds[pending + rows - 1] + drafting) / prices.step
+        steps = (prices.steady(rows) + drafting) / prices.step
         padding = self._schedule.retry_width(prices, rows) - len(guesses)
         lasting, once = self._holding.take(pending + len(guesses) + padding)
         self._schedule.expect(1 + expected, steps + lasting, reading / prices.step + once, draft_seconds > 0)
+        idle = pending == 1 and not (guesses or padding or draft_seconds or plan.chain)
+        self._doze.planned(idle and self._main.model.offloaded and plan.limit > 0, prices.step)
         tokens, origins = [each.token for each in guesses], tuple([each.origin for each in guesses])
         only_copies = len(tokens) > 1 and Origin.DRAFT not in origins
         activity = (
@@ -74,14 +93,13 @@ class Auto(Policy):
     def meanwhile(self) -> None:
         while self._lessons:
             self._lessons.pop(0)()
-        if self._holding.home:
+        if self._holding.home and not self._doze.rounds:
             self._reprice()
         super().meanwhile()
 
     def _reprice(self) -> None:
         costs, model = self._main.costs, self._main.model
-        self._seconds = costs.prices(self._position).tolist()
-        self._holding.reprice(self._seconds, costs.change, model.offloaded)
+        self._holding.reprice(costs.prices(self._position).tolist(), costs.change, model.offloaded)
         if self._draft_cost and not self._useless:
             self._holding.aim(self._acceptance.forecast, self._draft_cost, model.branches, model.free_rewind)
 
@@ -114,16 +132,17 @@ class Auto(Policy):
         if not self._holding.home:
             self._reprice()
         copies = self._copies.follow(text, known, 1.0, limit)
-        pending = known - len(model.tokens)
-        self._priced = lambda tariff: Prices(
-            tariff, self._schedule.speed_up, pending, room, model.free_rewind
-        )
-        prices = self._priced(self._holding.outlook if self._draft_cost else self._holding.tariff)
+        prices = self._prices(self._holding.outlook if self._draft_cost else self._holding.tariff, text, room)
         plan = Plan(prices, min(limit, prices.most_guesses), model.branches)
         plan.copies = copies[: plan.limit]
         return plan
 
-    def _run_draft(self, text: list[int], wanted: int | None) -> tuple[float, float, float]:
+    def _prices(self, tariff: Tariff, text: list[int], room: int) -> Prices:
+        model = self._main.model
+        pending = max(1, len(text) - len(model.tokens))  # during a pass, it holds them all
+        return Prices(tariff, self._schedule.speed_up, pending, room, model.free_rewind)
+
+    def _run_draft(self, text: list[int], room: int, wanted: int | None) -> tuple[float, float, float]:
         """Seconds: all that it took, then what guessing and what catching up should have."""
         if not (draft := self._draft) or not (cost := self._draft_cost) or not self._plan.limit:
             return 0.0, 0.0, 0.0
@@ -131,7 +150,7 @@ class Auto(Policy):
         self.activity = self._prepare(draft, text, cost, wanted)
         if self._holding.holds:
             self._holding.settle(self.activity)
-            self._plan.prices = self._priced(self._holding.tariff)
+            self._plan.prices = self._prices(self._holding.tariff, text, room)
         if self.activity is Activity.DRAFTING:
             self._ask(draft, text, cost)
             del text[known:]
@@ -142,7 +161,7 @@ class Auto(Policy):
             if self._plan.weighed
             else 0.0
         )
-        return seconds, drafting, min(seconds - drafting, cost.debt + cost.first)
+        return seconds, drafting, min(seconds - drafting, cost.debt + cost.first + cost.entry)
 
     def _branches(self, text: list[int]) -> list[Branch]:
         plan, known = self._plan, len(text)
@@ -159,7 +178,10 @@ class Auto(Policy):
         if self._useless:
             return Activity.TOO_FEW_KEPT
         activity, read, probe, skip = self._schedule.decide(
-            self._plan, cost, self._acceptance.forecast, wanted
+            self._plan,
+            cost._replace(entry=cost.entry + self._holding.entry),
+            self._acceptance.forecast,
+            wanted,
         )
         if skip is not None:
             draft.skip(skip)

@@ -106,7 +106,7 @@ def passes(loaded, repeats):
         return {
             "branches": big.branches,
             "main": measure_widths(big, DEPTH, repeats),
-            "draft": measure_widths(small, DEPTH, repeats, (1, 2, 4, 8)),
+            "draft": measure_widths(small, DEPTH, repeats, (1, 2, 4, 8, 16, 32, 128)),
         }
 
 
@@ -117,7 +117,9 @@ def show(result):
     print(f"{'width':>5}{'ms':>9}{'steps':>8}{'first use, ms more':>20}")
     for rows, seconds, first in zip(big["rows"], big["seconds"], big["first_use_seconds"], strict=True):
         print(f"{rows:5}{1000 * seconds:9.2f}{seconds / step:8.2f}{1000 * first:20.1f}")
-    print(f"A change of width: {1000 * big['change_seconds']:+.2f} ms")
+    for role in ("main", "draft"):
+        first, second = (1000 * result[role][key] for key in ("change_seconds", "second_pass_seconds"))
+        print(f"A change of the {role} model's width: {first:+.2f} ms, and {second:+.2f} on the next pass")
     print(f"A step of the draft: {1000 * result['draft']['seconds'][0]:.2f} ms")
     print(
         f"Our own time a round: {1000 * own['plain']:.2f} ms, and {1000 * own['guessing']:.2f} with guesses"

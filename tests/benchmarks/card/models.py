@@ -20,6 +20,7 @@ from tests.support.sparse import ALIGNMENT, header_bytes, made_up_tokens
 PAIRS = {
     "32B": (PUBLISHED["Qwen3-32B"], PUBLISHED["Qwen3-0.6B"]),
     "30B-A3B": (PUBLISHED["Qwen3-30B-A3B"], PUBLISHED["Qwen3-0.6B"]),
+    "27B-hybrid": (PUBLISHED["Qwen3.6-27B"], dense("qwen3", 28, 1024, 3072, 16, 8, 128, 248320, tied=True)),
     "4B": (PUBLISHED["Qwen3-4B"], PUBLISHED["Qwen3-0.6B"]),
     "small": (dense("qwen3", 4, 256, 512, 4, 2, 64, 5000), dense("qwen3", 2, 256, 256, 4, 2, 64, 5000)),
 }
@@ -65,6 +66,8 @@ def _write(path, blueprint, table):
             left, pool = math.prod(dimensions) // block * size, router if "gate_inp" in name else pools[kind]
             if name == _EMBEDDINGS:  # any other token stands for one of the words
                 pool = _quantised(kind, _HUGE * np.roll(np.eye(words, width), tiny.VOCABULARY_SIZE, 0))
+            elif name.endswith("ssm_a"):  # a state must fade
+                pool = np.float32(-1).tobytes() * _POOL_BLOCKS
             elif name == _OUTPUT:
                 rows = np.pad(table, ((tiny.VOCABULARY_SIZE, 0), (0, width - words))) / math.sqrt(width)
                 left -= file.write(_quantised(kind, rows))

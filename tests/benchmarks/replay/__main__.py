@@ -15,23 +15,24 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from outrider import paths
+from outrider.decoding.planning.costs import Change
 from outrider.measure.workloads import read_workloads
 from outrider.runtime.devices import local_backends
 from outrider.runtime.kernels import choice
 from outrider.runtime.model import LlamaModel
 from outrider.settings import ModelSettings
-from tests.benchmarks.replay.cards import CARDS, PROCESSOR, Pace, auto_steps, measured
+from tests.benchmarks.replay.cards import CARDS, PROCESSOR, auto_steps, measured
 from tests.benchmarks.replay.recording import Draft, Memo, record
 from tests.benchmarks.replay.server import DEFAULT, RULES, server_rounds, server_steps
 
 CONTEXT = 4096
 
 
-def gain(traces, steps):
+def gain(card, traces, steps):
     """Each kind of work counts alike. A prompt's kind is its name up to the first dash."""
     kinds = defaultdict(list)
     for trace, cost in zip(traces, steps, strict=True):
-        kinds[trace.name.partition("-")[0]].append((len(trace.answer), cost))
+        kinds[trace.name.partition("-")[0]].append((card.plain(trace), cost))
     return geometric_mean(
         sum(plain for plain, _ in runs) / sum(cost for _, cost in runs) for runs in kinds.values()
     )
@@ -42,21 +43,20 @@ def replay(cards, traces, draft):
     for name, card in cards.items():
         server = {}
         for rule in RULES:
-            pace = Pace(card, card.main, card.change)
-            server[rule] = gain(traces, [server_steps(card, each, pace) for each in rounds[rule]])
+            server[rule] = gain(card, traces, server_steps(card, rounds[rule]))
         steps = list(auto_steps(card, traces, draft))
         ahead = list(auto_steps(card, traces, draft, read_ahead=True))
         yield (
             name,
             {
                 "simulated": True,
-                "auto": gain(traces, steps),
+                "auto": gain(card, traces, steps),
                 "server_default": server[DEFAULT],
                 "server_best": max(server.values()),
                 "auto_worst_prompt": min(
-                    len(trace.answer) / cost for trace, cost in zip(traces, steps, strict=True)
+                    card.plain(trace) / cost for trace, cost in zip(traces, steps, strict=True)
                 ),
-                "auto_read_ahead": gain(traces, ahead),
+                "auto_read_ahead": gain(card, traces, ahead),
             },
         )
 
@@ -74,7 +74,7 @@ def main(words=None):
     parser.add_argument("--threads", type=int, default=2)
     asked = parser.parse_args(words)
     cards = {
-        name: replace((CARDS | PROCESSOR)[name], stall=asked.stall, change=asked.change)
+        name: replace((CARDS | PROCESSOR)[name], stall=asked.stall, change=Change(asked.change, 0))
         for name in asked.cards
     }
     if asked.measured:

@@ -23,7 +23,7 @@ _LEAST_SEEN = 8  # tokens at the prompt's end, which a draft never skips
 class Card:
     curve: Callable[[int], float]  # a pass of the main model, in plain steps
     draft_step: float  # assumed, in plain steps
-    draft_row: float = 0.02  # of a draft step, for each token more
+    draft_curve: Callable[[int], float] = lambda rows: 1 + 0.02 * (rows - 1)  # in draft steps
     step_seconds: float = 0.038
     branches: int = BRANCHES_ON_A_CARD
     change: Change = _FREE
@@ -34,12 +34,18 @@ class Card:
         return self.curve(min(rows, MAX_CHECK_ROWS)) * max(1, rows / _BULK_ROWS)
 
     def draft(self, rows):
-        return self.draft_step * (1 + self.draft_row * (rows - 1))
+        return self.draft_step * self.draft_curve(rows)
+
+    def plain(self, trace):
+        """The steps of an answer with no guesses, whose width changes once, after the prompt."""
+        return len(trace.answer) + sum(self.change[: len(trace.answer)])
 
 
 _DRAFT_STEPS = {"cuda-dense": 0.08, "spark-dense": 0.08, "mac-dense": 0.12, "cuda-moe": 0.30}
 CARDS = {name: Card(curves()[name].cost, step) for name, step in _DRAFT_STEPS.items()}
-PROCESSOR = {"cpu-dense": Card(curves()["cpu-dense"].cost, 0.1, 0.12, 0.05, branches=1)}
+PROCESSOR = {
+    "cpu-dense": Card(curves()["cpu-dense"].cost, 0.1, lambda rows: 0.88 + 0.12 * rows, 0.05, branches=1)
+}
 
 
 def measured(path):
@@ -47,14 +53,25 @@ def measured(path):
     found = json.loads(path.read_bytes())
     main, draft = found["main"], found["draft"]
     step, draft_step = main["seconds"][0], draft["seconds"][0]
+
+    def curve(model):
+        steps = tuple(each / model["seconds"][0] for each in model["seconds"])
+        return Curve(tuple(model["rows"]), steps, "", "").cost
+
+    def change(model):
+        return Change(
+            *(max(model.get(key, 0), 0) / step for key in ("change_seconds", "second_pass_seconds"))
+        )
+
     return Card(
-        Curve(tuple(main["rows"]), tuple(each / step for each in main["seconds"]), "", "").cost,
+        curve(main),
         draft_step / step,
-        max(draft["seconds"][-1] / draft_step - 1, 0) / (draft["rows"][-1] - 1),
+        curve(draft),
         step,
         found["branches"],
-        change=max(main["change_seconds"], 0) / step,
-        stall=float(np.mean(main["first_use_seconds"])),
+        change(main),
+        change(draft),
+        float(np.mean(main["first_use_seconds"])),
     )
 
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from outrider.decoding.model import shared_length
+from tests.benchmarks.replay.cards import Pace
 
 _GRAM, _LONGEST_COPY = 4, 15
+_PROMPT_ROWS = 64
 
 
 class Rule(NamedTuple):
@@ -48,5 +50,13 @@ def server_rounds(rule, trace, draft):
     return rounds
 
 
-def server_steps(card, rounds, pace):
-    return sum(pace(width) / card.step_seconds + passes * card.draft(1) for width, passes in rounds)
+def server_steps(card, answers):
+    """Its draft also reads each pass of the main model. That is counted only on a measured card."""
+    main, draft = Pace(card, card.main, card.change), Pace(card, card.draft, card.draft_change)
+    for rounds in answers:
+        main(_PROMPT_ROWS)
+        seconds = sum(
+            main(width) + sum(map(draft, [1] * passes + [width] * any(card.draft_change)))
+            for width, passes in rounds
+        )
+        yield seconds / card.step_seconds

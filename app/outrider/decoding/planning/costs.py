@@ -31,6 +31,7 @@ _OPTIMISM = 0.3  # an unsure width is priced low, so that it gets tried
 # A stall only ever adds time. So a pass this much faster than believed is no outlier: the belief is wrong.
 _REFUTES, _REFUTES_SIGMAS = math.log(1.4), 3.0
 _IMPOSSIBLE = 2.0  # times as fast
+_CHANGE_NOISE = 0.5  # of its cost, which is the processor's work and far less even than the card's
 _DEAR_CHANGE = 0.04  # steps
 _STALL = 1.3  # a width's first pass that is slower than this was compiling kernels
 _FIRST_USE_SHARE, _FIRST_USE_MEMORY = 0.2, 0.998  # later passes at that width share the bill
@@ -45,6 +46,11 @@ class Change(NamedTuple):
     @property
     def is_dear(self) -> bool:
         return self.first + self.second > _DEAR_CHANGE
+
+    @property
+    def round_trip(self) -> float:
+        """For one pass of another width."""
+        return 2 * self.first + self.second
 
 
 class Streak:
@@ -152,14 +158,16 @@ class CostCurve:
         terms[index] = 1
         terms[_LOAD:_CHANGE] = 1, depth, depth * _LOG_WIDTHS[index], width > MAX_CHECK_ROWS
         expected = steady = self.seconds(width, position)
+        doubt = 0.0
         if run < SETTLED:  # a sum, in a filter of products: these are its slopes
             step = self.seconds(1, position)
             expected = max(steady + state.item(_CHANGE + run) * step, steady / 2)  # noise may go either way
             terms[index] = steady / expected
             terms[0] += 1 - steady / expected
             terms[_CHANGE + run] = step / expected
+            doubt = (_CHANGE_NOISE * (1 - steady / expected)) ** 2
         spread = covariance @ terms
-        variance = float(terms @ spread) + self._noise
+        variance = float(terms @ spread) + self._noise + doubt
         seconds = max(seconds, 1e-7)
         surprise = math.log(seconds / expected)
         load = state.item(_LOAD)

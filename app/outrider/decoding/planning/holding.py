@@ -51,6 +51,11 @@ class Holding:
             self._aim = best
             self.outlook = self._outlook()
 
+    @property
+    def entry(self) -> float:
+        """The seconds that it takes to leave plain steps for the draft's width, and to come back."""
+        return 2 * sum(self._change) * self._seconds[0] if self.holds and self.home == 1 != self._aim else 0.0
+
     def settle(self, draft: Activity) -> None:
         """Choose the home by what the draft does in this round."""
         home = {Activity.DRAFTING: self._aim, Activity.COPIES_SUFFICE: self.home or 1}.get(draft, 1)
@@ -78,5 +83,4 @@ class Holding:
         return Tariff(self._seconds, first, {last: second * unrecorded, home: 0.0})
 
     def _outlook(self) -> Tariff:
-        first, second = self._change
-        return Tariff(self._seconds, 2 * first + second, {1: 0.0, self._aim: 0.0})
+        return Tariff(self._seconds, self._change.round_trip, {1: 0.0, self._aim: 0.0})

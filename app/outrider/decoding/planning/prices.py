@@ -24,6 +24,7 @@ class DraftCost(NamedTuple):
     bulk: float  # each token of a long read
     depth: int = MAX_GUESSES  # the most guesses that it can make in a round
     skipped: int | None = None  # tokens that it left unread, or None if it cannot do that
+    entry: float = 0.0  # changes of width that taking part again would bring
 
 
 class Forecast:
@@ -44,8 +45,10 @@ class Tariff:
     """Each width's seconds, with so many steps for a `change` to it, unless it is among the `exceptions`."""
 
     def __init__(self, seconds: list[float], change: float, exceptions: Mapping[int, float]) -> None:
-        self.step = step = seconds[0]
-        self.seconds = [each + exceptions.get(width, change) * step for width, each in enumerate(seconds, 1)]
+        self.steady, self.step = seconds, seconds[0]
+        self.seconds = [
+            each + exceptions.get(width, change) * self.step for width, each in enumerate(seconds, 1)
+        ]
         self.padded = _padded(self.seconds)
         # On average over the widths that a tree would have.
         self.least_row = min(
@@ -67,6 +70,7 @@ class Prices:
         self.rate = rate = speed_up / self.step  # tokens a second
         self.least_row_cost = rate * tariff.least_row  # no leaf with worse odds can pay
         self._seconds = cheapest = seconds[pending - 1 : pending + room]
+        self._steady, self._pending = tariff.steady, pending
         self.most_guesses = len(cheapest) - 1
         self._paddable = max(0, free_rewind - pending + 2)  # the counts of rows that need no replay
         self._replays: list[float] | None = None
@@ -105,6 +109,10 @@ class Prices:
 
     def seconds(self, rows: int) -> float:
         return self._seconds[rows]
+
+    def steady(self, rows: int) -> float:
+        """The same without a change of width."""
+        return self._steady[self._pending - 1 + rows]
 
     def padding(self, guesses: int) -> int:
         """Filler rows that make the check cheaper."""

@@ -19,6 +19,7 @@ _SLOW_DRAFT = 0.35  # of a main step
 _SAVING_MEMORY = 0.97  # per token
 _RATE_MEMORY = 0.85  # per round
 _SURE_TO_COME, _SHORT_ANSWER, _LIKELY_TO_COME = 3, 20, 48  # tokens
+_ENTRY_REPAID = 6  # tokens, within which the changes of width that start the draft must pay
 _STAKE = 0.015  # of the time, which may be lost
 _CUSHION = 2.0  # steps that are saved before any go on what may pay later
 _SAFE = 4.0  # steps saved, after which a round takes any bet that pays on average and that they cover
@@ -79,6 +80,7 @@ class Schedule:
         self._probe_credit = 0.0
         self._recent_tokens = self._recent_steps = 0.0  # fading sums
         self._draft_ran = False
+        self._dozed = 0  # rounds since the last decision
 
     def funds(self, drafted: bool = False) -> float:
         """What a round can afford to lose. One wide pass can lose more than a short answer wins."""
@@ -92,9 +94,10 @@ class Schedule:
         return max(least, (self._recent_tokens + 1) / (self._recent_steps + 1))
 
     def decide(self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None) -> Decision:
-        decision = self._decide(plan, cost, forecast, wanted)
+        decision, self._dozed = self._decide(plan, cost, forecast, wanted), 0
+        step = plan.prices.step
         idle = decision == Decision(decision.activity) and decision.activity is not Activity.DRAFTING
-        if idle and cost.backlog > 1 and self._retry(Retries.DRAFT, cost.first / plan.prices.step, 1):
+        if idle and cost.backlog > 1 and self._retry(Retries.DRAFT, cost.first / step, 1, cost.entry / step):
             return Decision(decision.activity, read=1)
         return decision
 
@@ -103,8 +106,9 @@ class Schedule:
         wider = 1 << rows.bit_length() + 1 if rows else 2
         if wider > prices.most_guesses or not prices.can_pad:
             return rows
-        price = (prices.seconds(wider - 1) - prices.seconds(rows)) / prices.step
-        return wider - 1 if self._retry(wider, price, wider - 1 - rows) else rows
+        price = (prices.steady(wider - 1) - prices.steady(rows)) / prices.step
+        change = (prices.seconds(wider - 1) - prices.seconds(rows)) / prices.step - price
+        return wider - 1 if self._retry(wider, price, wider - 1 - rows, change) else rows
 
     @property
     def retries_plain_step(self) -> bool:
@@ -118,6 +122,11 @@ class Schedule:
         self._balance -= steps + reading
         self._draft_ran = draft_ran
 
+    def doze(self, lasting: float, once: float) -> None:
+        """A plain step that was not planned, and what a change of width adds to it."""
+        self.expect(1, 1 + lasting, once, False)
+        self._dozed += 1
+
     def note(self, new: int, width: int) -> None:
         """The round's pass had `width` tokens, and added `new` ones."""
         self._written += new
@@ -126,12 +135,14 @@ class Schedule:
         self._saved_over = self._saved_over * _SAVING_MEMORY**new + new
         self._retries.ran(width, self._draft_ran)
 
-    def _retry(self, key: int, price: float, rows: int) -> bool:
+    def _retry(self, key: int, price: float, rows: int, change: float = 0.0) -> bool:
         if not self._retries.is_due(key):
             return False
         # Whatever is believed, a row costs no more than a plain step.
-        short = max(0.0, min(price, rows) - max(0.0, min(self._balance, _STAKE * self._written)))
-        if short > (self._retries.grant if price > _SUSPECT * rows else 0):
+        suspect = price > _SUSPECT * rows
+        price = min(price, rows) + (0.0 if suspect else change)
+        short = max(0.0, price - max(0.0, min(self._balance, _STAKE * self._written)))
+        if short > (self._retries.grant if suspect else 0):
             return False
         self._retries.grant -= short
         return True
@@ -171,10 +182,12 @@ class Schedule:
     def _probing(self, activity: Activity, prices: Prices, cost: DraftCost) -> Decision:
         lean = cost.bulk / prices.step + _LEAN_PROBE_SHARE
         share = _PROBE_SHARE if self._balance > _CUSHION else min(_PROBE_SHARE, lean)
-        self._probe_credit = min(self._probe_credit + share * prices.step, _slice_seconds(prices))
+        earned = share * prices.step * (1 + self._dozed)
+        self._probe_credit = min(self._probe_credit + earned, _slice_seconds(prices))
         funds = min(self._probe_credit, self._balance * prices.step)
-        probe = cost.backlog > PROBE_TOKENS and cost.debt + cost.first <= funds
-        self._probe_credit -= probe * (cost.debt + cost.first)
+        price = cost.debt + cost.first + cost.entry
+        probe = cost.backlog > PROBE_TOKENS and price <= funds
+        self._probe_credit -= probe * price
         return Decision(activity, probe=probe)
 
     def _catching_up(self, prices: Prices, cost: DraftCost, gain: float, wanted: int | None) -> Decision:
@@ -183,6 +196,9 @@ class Schedule:
         saving = (self._saved + self._saving) / (self._saved_over + 1)
         affordable = max(self._balance, _STAKE * max(self._written, _SHORT_ANSWER)) + saving * _SURE_TO_COME
         allowed = step * min(affordable, saving * to_come)
+        repaid = saving * min(to_come, _ENTRY_REPAID)
+        if cost.entry > step * (max(0.0, self._balance - _CUSHION) + repaid):
+            return Decision(Activity.CHECK_TOO_COSTLY)
 
         whole = cost.bulk * ((cost.skipped or 0) + _LEAST_RECENT + self._written) / step
         if cost.skipped and whole < min(self._balance - _CUSHION, min(saving, _WHOLE_TEXT_SAVES) * to_come):

@@ -15,8 +15,8 @@ from outrider.settings import MAX_CHECK_ROWS
 _STAND_IN = 0  # for an id that only the main model has
 _ONE_PASS = 256  # tokens: a shorter backlog is read in the pass that guesses
 _OPENING = 4  # tokens that are never skipped: attention rests on them
-_HELD = 2  # tokens in every pass, where a change of width is dear: as many as most rounds begin with
-_USUAL_PASSES = 3  # in a round
+_USUAL_GUESSES = 3
+_ALL_KEPT = 0.3  # of rounds, after which the draft has its last guess to read too
 
 
 class DraftProposer(TimedProposer):
@@ -30,23 +30,26 @@ class DraftProposer(TimedProposer):
         self._skipped = 0
         self._prices: tuple[float, float, float] | None = None  # worked out while a card verifies
         self._correction = Correction(draft.model.vocabulary_size)
-        self._held = _HELD if self._gains_by_holding() else 0
+        # The draft goes back a token for its own row, which would cost a recurrent cache a replay.
+        # A fixed length stays as Best draft predicts it, and as a server would run it.
+        self._corrects = draft.model.free_rewind >= MAX_CHECK_ROWS and setup.fixed_length is None
+        self._held = self._width_to_hold()
 
     @classmethod
     def create(cls, setup: Setup) -> Self | None:
         return cls(setup.draft, setup) if setup.draft else None
 
-    def _gains_by_holding(self) -> bool:
-        costs, model = self._costs, self._model
-        first, second = costs.change
-        filler = _USUAL_PASSES * (costs.seconds(_HELD, 0) / costs.seconds(1, 0) - 1)
-        can = model.offloaded and model.free_rewind >= MAX_CHECK_ROWS
-        return can and costs.change.is_dear and 2 * first + second > filler
+    def _width_to_hold(self) -> int:
+        """One for every pass, or 0 where it is cheaper to begin some rounds with two tokens."""
+        costs, model, guesses = self._costs, self._model, self._setup.fixed_length or _USUAL_GUESSES
+        if not (model.offloaded and costs.change.is_dear and model.free_rewind >= MAX_CHECK_ROWS):
+            return 0
+        row, twos = costs.seconds(2, 0) / costs.seconds(1, 0) - 1, 1.0 if self._corrects else _ALL_KEPT
+        extra_steps = [twos * (row + costs.change.round_trip), twos, guesses * row]
+        return extra_steps.index(min(extra_steps))
 
     def hint(self, logits: Logits | None) -> None:
-        # The draft goes back a token for its own row, which would cost a recurrent cache a replay.
-        # A fixed length stays as Best draft predicts it, and as a server would run it.
-        if self._model.free_rewind >= MAX_CHECK_ROWS and self._setup.fixed_length is None:
+        if self._corrects:
             self._correction.start(logits)
 
     def propose_along(self, text: list[int], known: int, ahead: list[int]) -> list[list[Candidate]]:
@@ -89,8 +92,7 @@ class DraftProposer(TimedProposer):
 
     def _holds(self, count: int) -> bool:
         """Against one pass of that width, and the way back."""
-        first, second = self._costs.change
-        return count <= self._held * (1 + 2 * first + second)
+        return count <= self._held * (1 + self._costs.change.round_trip)
 
     def _pass(self, tokens: list[int], rows: int) -> Logits:
         position, began = len(self._model.tokens), self._setup.clock()
@@ -107,7 +109,10 @@ class DraftProposer(TimedProposer):
         backlog = known - self._verified
         step, row, bulk = self._prices or self._priced(known)
         debt = self._seconds(backlog, self._verified) - step if backlog > 1 else 0.0
-        return DraftCost(step, step, row, backlog, debt, bulk, skipped=self._skipped)
+        first = 2 * step if self._held == 1 and self._corrects and backlog == 1 else step
+        settled = not self._held or (self._holds(backlog) and self._streak.width == self._held)
+        entry = 0.0 if settled else self._costs.change.round_trip * self._costs.seconds(1, 0)
+        return DraftCost(first, step, row, backlog, debt, bulk, skipped=self._skipped, entry=entry)
 
     def meanwhile(self) -> None:
         super().meanwhile()
@@ -121,13 +126,8 @@ class DraftProposer(TimedProposer):
     def _seconds(self, width: int, position: int) -> float:
         # The main model runs every round, so it knows how busy the machine is even while the draft rests.
         costs, held = self._costs, self._held
-        if self._holds(width):
-            seconds = -(-width // held) * costs.seconds(held, position)
-        else:
-            seconds = costs.seconds(width, position)
-            if held:
-                seconds += 2 * costs.unsettled(0, position) + costs.unsettled(1, position)
-        return seconds * self._setup.main.costs.load
+        passes, width = (-(-width // held), held) if self._holds(width) else (1, width)
+        return passes * costs.seconds(width, position) * self._setup.main.costs.load
 
     def catch_up(self, text: list[int], count: int, on_progress: OnProgress | None = None) -> None:
         position, began = len(self._model.tokens), self._setup.clock()
