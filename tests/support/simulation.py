@@ -38,11 +38,11 @@ class FakeModel:
     context_size = 100_000
     branches, offloaded = 1, False
 
-    def __init__(self, row, cost, clock, vocabulary_size=VOCABULARY, free_rewind=512, jitter=0.05):
+    def __init__(self, row, cost, clock, vocabulary_size=VOCABULARY, free_rewind=512, jitter=0.05, seed=0):
         self.row, self.cost, self.clock, self.jitter = row, cost, clock, jitter
         self.vocabulary_size, self.free_rewind = vocabulary_size, free_rewind
         self.tokens, self.widths, self._saved = [], [], 0
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(seed)
 
     def decode(self, tokens, rows, parents=(), meanwhile=None):
         self.clock.now += self.cost(len(tokens)) * self._random.lognormal(0, self.jitter)
@@ -157,12 +157,10 @@ def simulate(decoder, prompt, count, speculation, sampling=GREEDY, capped=True, 
     return outcome
 
 
-def writing(text, cost, agreement=None, draft_cost=small_draft, free_rewind=512):
+def writing(text, cost, agreement=None, draft_cost=small_draft, **main_options):
     """A decoder whose main model writes `text`."""
     clock = FakeClock()
-    main = FakeModel(
-        lambda position: peaked(text[position % len(text)]), cost, clock, free_rewind=free_rewind
-    )
+    main = FakeModel(lambda position: peaked(text[position % len(text)]), cost, clock, **main_options)
     draft = FakeDraft(text, agreement, draft_cost, clock) if agreement else None
     return decoder_of(main, draft)
 
