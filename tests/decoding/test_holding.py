@@ -29,6 +29,8 @@ CHANGE = 0.005
 
 
 class Recording:
+    busy = 0.0
+
     def __init__(self, step, row, change=CHANGE, noise=0.3):
         self._costs, self._streak, self._random = (
             (step, row, change, noise),
@@ -39,10 +41,10 @@ class Recording:
     def __call__(self, width):
         step, row, change, noise = self._costs
         unsettled = self._streak.add(width) < SETTLED
-        return step + row * (width - 1) + unsettled * change * self._random.lognormal(0, noise)
+        return self.busy + step + row * (width - 1) + unsettled * change * self._random.lognormal(0, noise)
 
 
-def card(main, agreement=0.7, text=TEXT, free_rewind=512, **options):
+def card(main, agreement=0.7, text=TEXT, free_rewind=512, busy=(0, 0), **options):
     clock = FakeClock()
     big = FakeModel(
         lambda place: peaked(text[place % len(text)]),
@@ -54,7 +56,9 @@ def card(main, agreement=0.7, text=TEXT, free_rewind=512, **options):
     small = FakeDraft(text, lambda _: agreement, Recording(*DRAFT, **options), clock)
     big.offloaded = small.offloaded = True
     big.branches = 8 if free_rewind > 4 else 1
+    big.cost.busy, small.cost.busy = busy
     decoder = decoder_of(big, small)
+    big.cost.busy = small.cost.busy = 0
     del big.widths[:], small.widths[:]
     return decoder
 
@@ -114,6 +118,26 @@ def test_auto_is_as_fast_as_the_best_fixed_length():
 def test_a_draft_that_cannot_repay_the_changes_costs_next_to_nothing(count, agreement):
     auto, off = (seconds(MIXTURE, each, count, agreement=agreement, noise=0) for each in ("auto", "off"))
     assert auto < 1.02 * off
+
+
+@pytest.mark.parametrize("main", [DENSE, MIXTURE], ids=["dense", "mixture"])
+@pytest.mark.parametrize("busy", [(0.3, 0), (0, 0.1), (0.02, 0.02)], ids=["main", "draft", "both a little"])
+def test_a_busy_load_hides_the_cost_of_a_change_only_until_the_second_answer(main, busy):
+    def second_answer(decoder):
+        simulate(decoder, TEXT[:30], 150, "auto", isolated=True)
+        return simulate(decoder, TEXT[:30], 400, "auto", isolated=True).seconds
+
+    assert second_answer(card(main, busy=busy)) < 1.05 * second_answer(card(main))
+
+
+@pytest.mark.parametrize("busy", [0, 0.1])
+def test_a_draft_is_timed_again_only_once_and_only_after_a_stall(busy):
+    decoder, timings = card(DENSE, busy=(0, busy)), []
+    for _ in range(3):
+        timings.append(decoder.draft.costs.timed_step)
+        simulate(decoder, TEXT[:30], 150, "auto", isolated=True)
+    assert timings[0] == timings[1] and (timings[2] == timings[0]) == (not busy)
+    assert decoder.draft.costs.timed_step == timings[2] < 2 * DRAFT[0]
 
 
 def test_plain_steps_are_seldom_planned_and_a_long_copy_is_still_found(monkeypatch):

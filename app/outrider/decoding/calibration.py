@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from statistics import median
 
-from outrider.decoding.model import Clock, Model, OnProgress
+from outrider.decoding.model import Clock, Model, OnProgress, Timed
 from outrider.decoding.planning.costs import SETTLED, Change, CostCurve
 from outrider.settings import MAX_CHECK_ROWS
 
@@ -19,6 +19,7 @@ _KERNEL_WIDTHS = (3, 4, 5, 6, 7, 8, 16, 48, 160)
 _WARM_UP_SECONDS = 0.5  # and as long again as compiling takes
 _CHANGES = 3  # there and back
 _SLOW_STEP_SECONDS = 0.08
+_MISLED = 2.5  # times too slow
 
 
 def warm_up(model: Model, role: str, clock: Clock, on_progress: OnProgress) -> None:
@@ -54,20 +55,30 @@ def learn_costs(
             on_progress(number / len(passes))
             yield each
 
-    if model.offloaded and (change := _time_change(model, clock)):
-        curve.expect_change(change)
+    if model.offloaded:
+        _time_change(model, curve, clock)
     calibrate(model, curve, reported(), budget, clock)
     return curve
 
 
-def _time_change(model: Model, clock: Clock) -> Change | None:
-    """None where passes are so slow that a change hardly counts."""
+def retime_draft(draft: Timed, clock: Clock) -> None:
+    """If it was timed in a stall. A resting draft runs too seldom to tell a change from a step."""
+    if draft.costs.timed_step > _MISLED * draft.costs.seconds(1, 0):
+        draft.model.rewind(0)
+        _time_change(draft.model, draft.costs, clock)
+        calibrate(draft.model, draft.costs, *_FIRST_LESSON["draft"], clock)
+
+
+def _time_change(model: Model, curve: CostCurve, clock: Clock) -> None:
     runs: list[list[float]] = []
     for width in (1, 2) * _CHANGES:
         runs.append([_time_pass(model, len(runs), width, width, clock) for _ in range(SETTLED + 1)])
-        if (step := min(map(min, runs[::2]))) > _SLOW_STEP_SECONDS:
-            return None
-    return Change(*(max(0.0, median(run[at] - run[-1] for run in runs) / step) for at in range(SETTLED)))
+        curve.timed_step = step = min(map(min, runs[::2]))
+        if step > _SLOW_STEP_SECONDS:  # a change hardly counts
+            curve.expect_change(Change(0.0, 0.0))
+            return
+    extra = [median(run[at] - run[-1] for run in runs) for at in range(SETTLED)]
+    curve.expect_change(Change(*(max(0.0, each / step) for each in extra)))
 
 
 def _time_pass(model: Model, number: int, width: int, rows: int, clock: Clock) -> float:
@@ -87,7 +98,7 @@ def calibrate(
     deadline, warm = clock() + budget * _STALLS_ALLOWED, set()
     for number, (width, rows) in enumerate(passes):
         # A width's first pass may compile kernels or page weights in, so it is made twice.
-        repeats = SETTLED + 1 if model.offloaded and curve.change.is_dear else 1 if width in warm else 2
+        repeats = max(1 if width in warm else 2, 1 + curve.change.passes)
         if number and (repeats * curve.seconds(width, 0) > budget or clock() > deadline):
             continue
         times = [_time_pass(model, number, width, rows, clock) for _ in range(repeats)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from outrider.decoding.auto import Auto
+from outrider.decoding.calibration import retime_draft
 from outrider.decoding.fixed import Fixed
 from outrider.decoding.head import HeadState
 from outrider.decoding.loop import Policy, speculate
@@ -48,6 +49,8 @@ class Decoder:
         if isolated and self.head:
             self.head.reset()
         draft, head = (None, None) if speculation in ("copy", "off") else (self.draft, self.head)
+        if draft:
+            retime_draft(draft, self._clock)
         length = speculation if isinstance(speculation, int) else None
         setup = Setup(self.main, draft, sampler, self._clock, prompt, extra_texts, head, length, piece)
         proposers = [each for kind in PROPOSERS if speculation != "off" and (each := kind.create(setup))]
@@ -68,6 +71,8 @@ class Decoder:
     def read_ahead(self, prompt: Sequence[int]) -> int:
         """Let the draft read a prompt that is likely to come. Returns how many tokens that took."""
         text, read = list(prompt), 0
+        if self.draft:
+            retime_draft(self.draft, self._clock)
         setup = Setup(self.main, self.draft, Sampler(Sampling(), 0), self._clock, prompt)
         for kind in PROPOSERS:
             if isinstance(draft := kind.create(setup), ModelProposer):

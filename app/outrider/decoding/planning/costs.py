@@ -48,6 +48,11 @@ class Change(NamedTuple):
         return self.first + self.second > _DEAR_CHANGE
 
     @property
+    def passes(self) -> int:
+        """How many of a new width cost clearly more."""
+        return SETTLED if self.second > _DEAR_CHANGE else int(self.first > _DEAR_CHANGE)
+
+    @property
     def round_trip(self) -> float:
         """For one pass of another width."""
         return 2 * self.first + self.second
@@ -93,6 +98,7 @@ class CostCurve:
         self._noise = 0.08**2
         self._cold = np.ones(MAX_CHECK_ROWS + 1)  # widths not yet run in this process; the last is any wider
         self._first_use = 0.0  # seconds
+        self.timed_step = 0.0  # on a card: the seconds of a step while its change was timed
 
     @property
     def load(self) -> float:
@@ -103,11 +109,11 @@ class CostCurve:
     def change(self) -> Change:
         return Change(max(0.0, self._state.item(_CHANGE)), max(0.0, self._state.item(_CHANGE + 1)))
 
-    def expect_change(self, change: Change) -> None:
-        """As timed apart: it can be several steps, which the filter would take for outliers."""
+    def expect_change(self, change: Change, doubt: float = 0.03) -> None:
+        """As timed apart, on a card: it can be several steps, which the filter would take for outliers."""
         self._state[_CHANGE:] = change
         self._covariance[_CHANGE:] = self._covariance[:, _CHANGE:] = 0
-        self._covariance[_CHANGE:, _CHANGE:] = np.diag((0.03 + 0.3 * np.array(change)) ** 2)
+        self._covariance[_CHANGE:, _CHANGE:] = np.diag((doubt + 0.3 * np.array(change)) ** 2)
 
     def unsettled(self, run: int, position: int) -> float:
         """The seconds to add for a pass that follows only `run` of its width."""
@@ -187,8 +193,8 @@ class CostCurve:
         """Doubt everything again, and keep of the shape only what a machine could really do."""
         shape, fresh = self._state[:MAX_CHECK_ROWS], CostCurve()
         kept = np.clip(shape - shape[0], 0, 0.75 * _LOG_WIDTHS)
-        if (change := self.change).is_dear:
-            fresh.expect_change(change)
+        if self.timed_step:  # in steps of the wrong length
+            fresh.expect_change(self.change, doubt=1.0)
         self._state, self._covariance, self._noise = fresh._state, fresh._covariance, fresh._noise
         self._state[:MAX_CHECK_ROWS] = kept
         self._state[:MAX_CHECK_ROWS] += math.log(seconds / self.seconds(width, position))
