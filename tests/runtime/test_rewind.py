@@ -136,3 +136,8 @@ def test_random_trees_equal_their_paths_read_afresh(paths):
             fresh.rewind(0)
             assert np.abs(row - fresh.read(model.tokens)).max() < ROUNDING
             model.rewind(len(model.tokens) - number % 2)
+
+
+def test_branches_leave_the_attention_of_a_plain_step_alone(tiny_main):
+    with opened(tiny_main, branches=8) as model:
+        assert model.branches == 8 and "disabling kv_rows" in model.log

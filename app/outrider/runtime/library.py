@@ -13,6 +13,8 @@ from outrider.runtime.gpu_libraries import preload
 
 # OpenMP's idle threads would spin for milliseconds, on a core that the thread they wait for may need.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# Listing each sequence's cells gains nothing when all share the text, and it bars CUDA's one-token attention.
+os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
 
 try:
     preload()
