@@ -1,6 +1,7 @@
 """On a card that replays a pass only from the third of a width on. The times are near an H200's."""
 
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -138,6 +139,19 @@ def test_a_draft_is_timed_again_only_once_and_only_after_a_stall(busy):
         simulate(decoder, TEXT[:30], 150, "auto", isolated=True)
     assert timings[0] == timings[1] and (timings[2] == timings[0]) == (not busy)
     assert decoder.draft.costs.timed_step == timings[2] < 2 * DRAFT[0]
+
+
+def test_a_timing_that_stop_cuts_short_is_made_again():
+    decoder = card(DENSE, busy=(0, 0.1))
+    simulate(decoder, TEXT[:30], 150, "auto", isolated=True)
+    small, stalled = decoder.draft.model, decoder.draft.costs.timed_step
+    cost, small.cost = small.cost, Mock(side_effect=[DRAFT[0]] * 5 + [InterruptedError])
+    with pytest.raises(InterruptedError):
+        simulate(decoder, TEXT[:30], 150, "auto", isolated=True)
+    assert decoder.draft.costs.timed_step == stalled
+    small.cost = cost
+    simulate(decoder, TEXT[:30], 150, "auto", isolated=True)
+    assert decoder.draft.costs.timed_step < 2 * DRAFT[0] and decoder.draft.costs.change.is_dear
 
 
 def test_plain_steps_are_seldom_planned_and_a_long_copy_is_still_found(monkeypatch):

@@ -73,12 +73,13 @@ def _time_change(model: Model, curve: CostCurve, clock: Clock) -> None:
     runs: list[list[float]] = []
     for width in (1, 2) * _CHANGES:
         runs.append([_time_pass(model, len(runs), width, width, clock) for _ in range(SETTLED + 1)])
-        curve.timed_step = step = min(map(min, runs[::2]))
-        if step > _SLOW_STEP_SECONDS:  # a change hardly counts
-            curve.expect_change(Change(0.0, 0.0))
-            return
-    extra = [median(run[at] - run[-1] for run in runs) for at in range(SETTLED)]
+        if (step := min(map(min, runs[::2]))) > _SLOW_STEP_SECONDS:  # a change hardly counts
+            extra = [0.0] * SETTLED
+            break
+    else:
+        extra = [median(run[at] - run[-1] for run in runs) for at in range(SETTLED)]
     curve.expect_change(Change(*(max(0.0, each / step) for each in extra)))
+    curve.timed_step = step  # last, so that a timing that Stop cuts short is made again
 
 
 def _time_pass(model: Model, number: int, width: int, rows: int, clock: Clock) -> float:
