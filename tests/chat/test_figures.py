@@ -72,3 +72,13 @@ def test_an_answer_that_has_ended_says_what_was_done(guesses, activity, draft_ac
     totals, step = Totals(), Step([1], guesses, 0, 0.1, 0, 0.1, activity, False, draft_activity)
     totals.add(step)
     assert figures.outcome(totals, step).startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("activity", "expected"),
+    [("drafting", "The answer ended before the first guess."), ("off", "Speculation is off.")],
+)
+def test_an_answer_of_one_pass_credits_no_draft(activity, expected):
+    totals, step = Totals(), Step([1], "", 0, 0.1, 0, 0.1, activity, True)
+    totals.add(step)
+    assert figures.outcome(totals, step) == expected

@@ -51,6 +51,8 @@ def status(step: Step) -> str:
 
 def outcome(totals: Totals, last: Step) -> str:
     """What speculation did in an answer that has ended."""
+    if not totals.rounds and last.activity != Activity.OFF:
+        return "The answer ended before the first guess."
     if sat_out := draft_text(totals):
         return sat_out
     if guessed := totals.draft_rounds.get(Activity.DRAFTING):
