@@ -4,6 +4,7 @@ python -m tests.benchmarks.fit_odds MAIN.gguf DRAFT.gguf
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from outrider import paths
 from outrider.decoding.planning.acceptance import RANKS, Acceptance, ranked
 from outrider.decoding.planning.odds import PRIORS, Odds
 from outrider.decoding.proposers.correction import Correction
+from outrider.decoding.proposers.hint import PLACES
 from outrider.decoding.proposers.ngram import NgramProposer
 from outrider.decoding.records import Origin
 from outrider.measure.workloads import read_workloads
@@ -19,29 +21,41 @@ from tests.benchmarks.replay.recording import Draft, Memo, Recorded, record
 from tests.support.runtime import opened
 
 CHAIN = 3  # guesses in a round, as a rule
-RIDGE, STIFFNESS = 1.0, 10.0
-ORDERED = {"match length", "own match length", "first hint", "second hint"}
+RIDGE, STIFFNESS = 2.0, 20.0
+ORDERED = {"match length", "own match length", "shared words", "common"}
+ORDERED |= {f"{place} {name}" for place in PLACES for name in ("hint", "rise", "lead")}
 ORDERED |= {"confidence", "share", "doubted level", "doubted by"}
 
 
-def examples_of(traces, draft):
-    """The clues of every candidate at every place, and whether it was right."""
-    acceptance, correction = Acceptance(Odds()), Correction(draft.vocabulary_size)
+def copy_examples(traces, piece):
+    """The clues of every copy, and whether it was right, with each token at each place of a chain."""
+    for trace, place in product(traces, range(len(PLACES) + 1)):
+        copier, text = NgramProposer(piece=piece), trace.prompt + trace.answer[: place + 1]
+        for row, token in zip(trace.rows, trace.answer[place + 1 :], strict=False):
+            copier.hint(row)
+            yield from ((each.clues, each.token == token) for each in copier.propose(text, len(text) - place))
+            text.append(token)
+
+
+def draft_examples(traces, draft):
+    """The same for what a draft's guesses are weighed by. That includes the copies' odds."""
+    acceptance = Acceptance(Odds())
     for trace in traces:
         copier, sampler = NgramProposer(piece=draft.piece), Recorded(trace)
         text, rows = trace.prompt + trace.answer[:1], draft.rows(trace.prompt, trace.answer)
-        known, starts_round = 0, True
+        known, starts_round, correction = 0, True, Correction(draft.vocabulary_size)
         for written, token in enumerate(trace.answer[1:], 1):
             if starts_round:
                 known = len(text)
                 copier.hint(trace.rows[written - 1])
+                correction.remember()
                 correction.start(trace.rows[written - 1])
                 correction.compare(rows[written - 1])
             copies = [acceptance.score(*each, Origin.COPY) for each in copier.propose(text, known)]
             copy = max(copies, key=lambda each: each.chance, default=None)
             ranking = sampler.ranking(rows[written].astype(np.float32), text, RANKS)
             weighed = acceptance.weigh(ranked(*correction.applied(ranking, len(text) - known)), copy, 0)
-            yield from ((each.clues, each.token == token) for each in copies + weighed)
+            yield from ((each.clues, each.token == token) for each in weighed)
             starts_round = weighed[0].token != token or len(text) - known == CHAIN
             text.append(token)
 
@@ -76,10 +90,11 @@ if __name__ == "__main__":
     main_path, draft_path, cache = Path(sys.argv[1]), Path(sys.argv[2]), paths.cache_folder() / "replay"
     workloads = read_workloads(Path(__file__).with_name("tuning-prompts.jsonl"))
     with opened(main_path) as main, opened(draft_path) as small:
-        examples = list(
-            examples_of(
-                record(main, workloads, Memo(cache, main_path)), Draft(small, Memo(cache, draft_path))
-            )
+        traces, draft = (
+            list(record(main, workloads, Memo(cache, main_path))),
+            Draft(small, Memo(cache, draft_path)),
         )
-    for name, weights in fitted(examples).items():
+        PRIORS.update(copies := fitted(list(copy_examples(traces, draft.piece))))
+        drafts = fitted(list(draft_examples(traces, draft)))
+    for name, weights in (copies | drafts).items():
         print(f'"{name}": {weights},')

@@ -28,6 +28,26 @@ def test_a_token_that_the_main_model_rated_higher_moves_up_and_less_so_further_o
     assert found.applied(RANKING, len(WEIGHTS)) == found.applied(RANKING, -1) == RANKING
 
 
+def test_a_difference_counts_a_little_in_later_rounds_and_fades():
+    found, shares = correction(t5=4), []
+    for _ in range(3):
+        found.remember()
+        found.remember()  # as on the processor, which has no time to fill
+        found.start(np.zeros(10, np.float32))
+        found.compare(np.zeros(10, np.float32))
+        shares.append(found.applied(RANKING, 0)[1][1])
+    assert 0.36 > shares[0] > shares[1] > shares[2] > 0.31
+
+
+def test_a_token_that_both_models_mask_disturbs_no_other(recwarn):
+    found, row = Correction(9), peaked(0, -math.inf, 10)
+    for _ in range(2):
+        found.start(row + peaked(5, 3, 10))
+        found.compare(row)
+        found.remember()
+    assert found.applied(RANKING, 0)[0] == [5, 3, 7] and not recwarn
+
+
 def test_a_draft_that_agrees_keeps_the_pick_that_its_noise_made():
     tokens, shares = correction().applied(([7, 3, 5], [0.1, 0.5, 0.3]), 0)
     assert tokens == [7, 3, 5] and shares == pytest.approx([0.1, 0.5, 0.3])

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,7 +6,9 @@ from hypothesis import strategies as st
 from outrider.decoding.model import shared_length
 from outrider.decoding.planning.acceptance import Acceptance
 from outrider.decoding.planning.odds import Odds
+from outrider.decoding.proposers.followers import MOST
 from outrider.decoding.proposers.ngram import NgramProposer
+from outrider.decoding.proposers.ngram_index import Cursor, NgramIndex
 from outrider.decoding.proposers.prompt_grams import PromptGrams
 from outrider.decoding.records import Origin
 from tests.support.simulation import CURVES, peaked, run
@@ -88,13 +91,46 @@ def test_very_repetitive_text_comes_out_unchanged(text, agreement):
 def test_the_prompts_grams_are_found_where_a_scan_finds_them(alike, text, gram):
     text, gram = [alike * each for each in text], [alike * each for each in gram]
     places = [end for end in range(len(gram), len(text)) if text[end - len(gram) : end] == gram]
-    found = PromptGrams(text, (1, 2, 3)).find(tuple(gram))
+    found = PromptGrams(np.array(text, np.int64), (1, 2, 3)).find(tuple(gram))
     assert found[1] in (0, *places)
     if alike == 1:
-        assert found == ((places[0], places[-1], len(places)) if places else (0, 0, 0))
+        assert found == ((places[0], places[-1]) if places else (0, 0))
 
 
 @pytest.mark.parametrize("place", [0, 255, 256, 599, 600])
 def test_texts_are_shared_up_to_their_first_difference(place):
     text = list(range(600))
     assert shared_length(text, (*text[:place], -1, *text[place:])) == place
+
+
+def test_the_main_model_chooses_among_the_tokens_that_have_followed():
+    prompt = [1, 20, 2, 1, 21, 3, 1, 22, 4]
+    assert guess_after(prompt, [9, 1]).token == 22
+    for wanted in (20, 21, 22):
+        assert guess_after(prompt, [9, 1], hint=peaked(1) + peaked(wanted, 18)).token == wanted
+
+
+def test_a_long_match_outweighs_a_slight_preference_of_the_main_model():
+    hint = peaked(119) + peaked(120, 14) + peaked(7, 15)
+    assert guess_after([*SOURCE, 119, 7, 8], SOURCE[:20], hint=hint).token == 120
+
+
+def test_a_copy_is_surer_where_the_words_around_its_match_are_the_answers():
+    def chance(earlier):
+        return guess_after(SOURCE, [*earlier, 7, 130]).chance
+
+    assert chance([128, 124, 126, 122, 120]) > 1.2 * chance([8, 4, 6, 2, 0])
+
+
+@given(st.lists(st.integers(0, 3), min_size=2, max_size=300), st.data())
+@settings(max_examples=60, deadline=None)
+def test_the_index_finds_what_a_scan_finds_wherever_the_prompt_ends(text, data):
+    index = NgramIndex(text[: data.draw(st.integers(1, len(text)))])
+    index.extend(text, len(text))
+    for token in range(5):
+        places = [place for place in range(1, len(text)) if text[place - 1] == token][-MOST:]
+        assert index.followers.count(token) == len(places)
+        assert index.followers.of(token) == ([text[place] for place in places], places)
+    for size in (1, 2, 3, 6):
+        occurred = any(text[end - size : end] == text[-size:] for end in range(size, len(text)))
+        assert (index.advance(Cursor(), text, len(text)).length >= size) == occurred

@@ -102,7 +102,7 @@ def test_a_draft_that_read_ahead_guesses_from_the_first_round():
 
 def test_a_sure_copy_is_followed_far_even_where_rows_are_dear():
     outcome = run(TEXT[:300] * 2, 300, "auto", CURVES["stepped"])
-    assert min(lengths(rounds_from(outcome, 450, 300)[:5])) >= 15
+    assert min(lengths(rounds_from(outcome, 420, 300)[:5])) >= 15
 
 
 def test_copies_come_from_an_earlier_version_of_the_answer():

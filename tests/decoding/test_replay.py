@@ -16,7 +16,8 @@ def test_the_replay_reports_each_card_and_a_useless_draft_gains_less(tmp_path, c
     assert list(good) == ["cuda-dense", "spark-dense", "mac-dense", "cuda-moe"]
     for card in good:
         assert min(good[card]["auto"], useless[card]["auto"]) > 0.95
-        assert good[card]["auto_read_ahead"] > 1.05 > useless[card]["auto_read_ahead"]
+        assert good[card]["auto_read_ahead"] > 1.05 * max(1, useless[card]["auto_read_ahead"])
+        assert useless[card]["auto_read_ahead"] < 1.2  # what copies gain
         assert good[card]["auto"] > 2 or card == "cuda-moe"  # there, one answer is too short to repay a trial
         assert useless[card]["server_default"] < 1
         assert useless[card]["server_default"] <= useless[card]["server_best"]

@@ -206,9 +206,9 @@ class Auto(Policy):
 
     def _ask(self, draft: ModelProposer, text: list[int], cost: DraftCost) -> None:
         """Extend the chain, and `text` with it, for as long as the draft is worth its time."""
-        plan, known, far = self._plan, len(text), draft.reads_ahead
+        plan, known, far = self._plan, len(text), cost.ahead > 0
         while len(plan.chain) < plan.limit and plan.survival > HOPELESS:
-            ahead = plan.worth_reading(cost) if far else []
+            ahead = plan.worth_reading(cost)
             if plan.is_worth_asking(ahead, cost, self._acceptance.forecast):
                 for drafted in draft.propose_along(text, known, [each.token for each in ahead]):
                     copy = plan.copies[0] if plan.copies else None

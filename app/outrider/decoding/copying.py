@@ -36,14 +36,9 @@ class Copies:
         return copies
 
     def end_round(self, text: list[int], new: int) -> list[list[Candidate]]:
-        """The candidates for each of the `new` tokens, verified or not."""
-        start = len(text) - new
-        tokens, text[start:] = text[start:], []
-        candidates = []
-        for token in tokens:
-            found = self._found.get(tuple(text[start:]))
-            candidates.append(self._look_up(text, len(text)) if found is None else found)
-            text.append(token)
+        """The candidates that were looked up for each of the `new` tokens, verified or not."""
+        tokens = tuple(text[len(text) - new :])
+        candidates = [self._found.get(tokens[:place], []) for place in range(new)]
         self._found.clear()
         return candidates
 

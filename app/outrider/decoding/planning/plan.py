@@ -1,6 +1,5 @@
 """One round's chain as it grows, whether asking the draft for more would pay, and the tree to verify."""
 
-import math
 from collections.abc import Container, Iterator
 from itertools import accumulate
 from operator import mul
@@ -11,7 +10,7 @@ from outrider.decoding.planning.prices import DraftCost, Forecast, Prices
 
 HOPELESS = 0.05  # a chain that is this unlikely to hold is not worth extending
 _LEAST_LEAF = 0.005
-_CONFIRMING_PAYS = 2.5  # tokens won when the draft catches a wrong copy
+_CONFIRMING_PAYS = 2.5  # tokens won when a proposer that cannot read ahead catches a wrong copy
 
 
 class Branch(NamedTuple):
@@ -55,7 +54,7 @@ class Plan:
     def worth_reading(self, cost: DraftCost) -> list[Scored]:
         """Copies for the draft to take in the same pass: a row more costs a fraction of a step."""
         ahead, survival = [], self.survival
-        for copy in self.copies[: self.limit - len(self.chain) - 1]:
+        for copy in self.copies[: min(cost.ahead, self.limit - len(self.chain) - 1)]:
             survival *= copy.chance
             if survival * cost.first < cost.row:
                 break
@@ -71,12 +70,23 @@ class Plan:
                 return True  # the pass that made the first guess has made this one too
             cost = DraftCost(cost.further, *cost[1:])
         if self.has_likely_copy:
-            risk = self.survival * (1 - math.prod(copy.chance for copy in ahead or self.copies[:1]))
-            return risk * _CONFIRMING_PAYS > prices.rate * (cost.first + cost.row * len(ahead))
+            if ahead:
+                return self.confirming_gain(ahead, cost, forecast) > 0
+            return self.survival * (1 - self.copies[0].chance) * _CONFIRMING_PAYS > prices.rate * cost.first
         chances = self.chances
         _, otherwise = prices.best_length(chances)
         gain = prices.drafting_gain(chances[: len(self.chain)], limit, otherwise, forecast, cost, enough=0)
-        return gain > 0 or gain + self.leaves_gain(forecast) > 0
+        return (
+            gain > 0
+            or gain + self.leaves_gain(forecast) > 0
+            or self.confirming_gain(ahead, cost, forecast) > 0
+        )
+
+    def confirming_gain(self, ahead: list[Scored], cost: DraftCost, forecast: Forecast) -> float:
+        if not ahead or cost.skipped:  # it may not have read the passage
+            return 0.0
+        chances, made = self.chances, len(self.chain)
+        return self.prices.confirming_gain(chances[:made], chances[made : made + len(ahead)], forecast, cost)
 
     @property
     def least_rival(self) -> float:

@@ -11,6 +11,10 @@ from outrider.settings import MAX_GUESSES
 _SMALL_BET = 1.5  # steps: a pass that costs no more needs no cover
 _AVERSION = 8.0  # tokens that a round is charged for each step that it is likely to lose without cover
 _NEGLIGIBLE = 0.02  # tokens
+CONFIRMED = 0.97  # the chance of a copy that the draft agrees with
+_OWN_GUESS = 0.9  # of its usual chance: where a copy breaks, the text is harder
+_INFORMED = 0.9  # of what knowing exactly where it breaks would be worth
+_FAIR_DRAFT = 0.6  # of its guesses kept: a worse one is a poor judge too
 
 
 class DraftCost(NamedTuple):
@@ -25,6 +29,7 @@ class DraftCost(NamedTuple):
     depth: int = MAX_GUESSES  # the most guesses that it can make in a round
     skipped: int | None = None  # tokens that it left unread, or None if it cannot do that
     entry: float = 0.0  # changes of width that taking part again would bring
+    ahead: int = 0  # tokens beyond the text that one pass can take
 
 
 class Forecast:
@@ -145,6 +150,28 @@ class Prices:
         """What the runners-up of one more draft step are likely to add."""
         row = self.least_row_cost
         return sum([max(0.0, survival * chance - row) for chance in forecast.runners_up])
+
+    def confirming_gain(
+        self, chain: Sequence[float], copies: Sequence[float], forecast: Forecast, cost: DraftCost
+    ) -> float:
+        """What it adds if the draft reads the `copies` that would follow the chain, all in one pass.
+
+        It tells where they go wrong, which spares the rows beyond, and it has a guess of its own there.
+        """
+        costs, replays, own = self._costs, self._replays, _OWN_GUESS * forecast.mean
+        survival, expected = math.prod(chain), sum(accumulate(chain, mul))
+        best, informed, reached = self.best_length(chain)[1], 0.0, 1.0
+        for length, chance in enumerate([*copies, 0.0], len(chain) + 1):
+            holds = survival * own
+            value = expected + holds - costs[length] - ((1 - holds) * replays[length] if replays else 0)
+            informed += reached * (1 - chance) * max(best, value)
+            reached *= chance
+            survival *= max(CONFIRMED, chance)
+            expected += survival
+            best = max(best, expected - costs[length] - ((1 - survival) * replays[length] if replays else 0))
+        blind = self.best_length([*chain, *copies])[1]
+        insight = _INFORMED * min(1.0, forecast.mean / _FAIR_DRAFT) ** 2
+        return insight * (informed - blind) - self.rate * (cost.first + cost.row * len(copies))
 
     def drafting_gain(
         self,

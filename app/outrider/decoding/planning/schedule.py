@@ -4,16 +4,19 @@ Nobody knows when an answer will end. So whatever does not pay at once, such as 
 paid for out of what guessing has saved in this answer, or is about to.
 """
 
-from itertools import repeat
+from itertools import accumulate, repeat
+from operator import mul
 from typing import NamedTuple
 
 from outrider.decoding.planning.plan import Plan
-from outrider.decoding.planning.prices import DraftCost, Forecast, Prices
+from outrider.decoding.planning.prices import CONFIRMED, DraftCost, Forecast, Prices
 from outrider.decoding.records import Activity
 
 PROBE_TOKENS = 8
 _WORTHWHILE, _WORTH_PROBING = 0.02, 0.15  # tokens gained in a round
 _GOOD_DRAFT = Forecast([1.0], [0.95])
+# Copies come in bursts, which promise more than the answer keeps. So reading for their sake has a limit:
+_READ_TO_CONFIRM, _CONFIRMING_SAVES = 1.5, 0.03  # steps, or so many for each token written
 _POOR_DRAFT = 0.5  # of its guesses kept
 _SLOW_DRAFT = 0.35  # of a main step
 _SAVING_MEMORY = 0.97  # per token
@@ -160,6 +163,8 @@ class Schedule:
         leaves_gain = plan.leaves_gain(forecast)
         if (gain := gain_of(forecast, []) + leaves_gain) < _WORTHWHILE:
             self._saving = 0.0
+            if decision := self._confirming(plan, cost, forecast, wanted):
+                return decision
             if plan.has_likely_copy:
                 return Decision(Activity.COPIES_SUFFICE)
             dear = (
@@ -178,6 +183,20 @@ class Schedule:
         if gain <= 0 and not (plan.has_likely_copy and cost.backlog <= 2 * PROBE_TOKENS):
             return Decision(Activity.COPIES_SUFFICE)
         return self._catching_up(prices, cost, gain, wanted)
+
+    def _confirming(
+        self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None
+    ) -> Decision | None:
+        """A draft that is too dear to guess token by token may still pay by judging many copies in a pass."""
+        most = plan.prices.step * max(_READ_TO_CONFIRM, _CONFIRMING_SAVES * self._written)
+        if cost.debt > most or not (ahead := plan.worth_reading(cost)):
+            return None
+        plan.prices.insure(repeat(CONFIRMED), self.funds())
+        if (gain := plan.confirming_gain(ahead, cost, forecast)) < _WORTHWHILE:
+            return None
+        self._saving = gain / (1 + sum(accumulate(plan.chances, mul)))
+        # It has to know the passage, so it may skip nothing.
+        return self._catching_up(plan.prices, cost._replace(skipped=None), gain, wanted)
 
     def _probing(self, activity: Activity, prices: Prices, cost: DraftCost) -> Decision:
         lean = cost.bulk / prices.step + _LEAN_PROBE_SHARE

@@ -57,8 +57,6 @@ class Proposer(ABC):
 class ModelProposer(Proposer):
     """One that takes time, and is asked only when that pays. Its candidates come best first."""
 
-    reads_ahead = False  # `propose_along` takes tokens beyond the text
-
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         return self.propose_along(text, known, [])[0]
 

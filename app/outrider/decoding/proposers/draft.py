@@ -20,8 +20,6 @@ _ALL_KEPT = 0.3  # of rounds, after which the draft has its last guess to read t
 
 
 class DraftProposer(TimedProposer):
-    reads_ahead = True
-
     def __init__(self, draft: Timed, setup: Setup) -> None:
         super().__init__(draft.costs, setup)
         self._model = draft.model
@@ -29,7 +27,7 @@ class DraftProposer(TimedProposer):
         self._verified = 0  # this much of the cache is known to equal the text
         self._skipped = 0
         self._prices: tuple[float, float, float] | None = None  # worked out while a card verifies
-        self._correction = Correction(draft.model.vocabulary_size)
+        self._correction = Correction(self._shared_ids)
         # The draft goes back a token for its own row, which would cost a recurrent cache a replay.
         # A fixed length stays as Best draft predicts it, and as a server would run it.
         self._corrects = draft.model.free_rewind >= MAX_CHECK_ROWS and setup.fixed_length is None
@@ -112,10 +110,21 @@ class DraftProposer(TimedProposer):
         first = 2 * step if self._held == 1 and self._corrects and backlog == 1 else step
         settled = not self._held or (self._holds(backlog) and self._streak.width == self._held)
         entry = 0.0 if settled else self._costs.change.round_trip * self._costs.seconds(1, 0)
-        return DraftCost(first, step, row, backlog, debt, bulk, skipped=self._skipped, entry=entry)
+        return DraftCost(
+            first,
+            step,
+            row,
+            backlog,
+            debt,
+            bulk,
+            skipped=self._skipped,
+            entry=entry,
+            ahead=self._model.free_rewind,
+        )
 
     def meanwhile(self) -> None:
         super().meanwhile()
+        self._correction.remember()
         self._prices = self._priced(len(self._setup.main.model.tokens) - self._skipped)
 
     def _priced(self, position: int) -> tuple[float, float, float]:

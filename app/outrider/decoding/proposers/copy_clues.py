@@ -1,0 +1,74 @@
+"""The copies that an index offers, each with what the text says of its odds."""
+
+from bisect import bisect
+
+from outrider.decoding.planning.acceptance import Candidate
+from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clue
+from outrider.decoding.proposers.ngram_index import Cursor, NgramIndex, matching
+from outrider.decoding.proposers.spelling import Piece, no_piece, spelling_clues
+
+_LEVELS = (0, 0, 1, 2, 3, 4, 4, 5, 5, 5, 5, 5) + (6,) * 12 + (7,) * 24 + (8,)  # by length, up to the longest
+_SHORT_MATCH = 2  # tokens: it says little unless its last token is seldom followed by another
+_HABIT_EDGES = (0.2, 0.4, 0.6, 0.9)
+_CLOSE = 12  # tokens
+_SHARED_EDGES = (1, 2, 3, 5)  # of those before a match, and before the text's tail
+_COMMON_EDGES = (2, 3, 5, 9)  # times that the copied token has occurred
+_NO_OTHER, _OTHER_AGREES, _OTHER_DIFFERS = range(3)
+
+
+class CopyClues:
+    def __init__(self, index: NgramIndex, extra: int = 0, piece: Piece = no_piece) -> None:
+        self.index, self._piece = index, piece
+        self._extra = extra  # tokens at the start that are no part of the conversation
+
+    def candidates(self, cursor: Cursor, text: list[int]) -> list[Candidate]:
+        match, track = cursor.match, cursor.track if cursor.track != cursor.match else 0
+        other = "other copy", _NO_OTHER
+        if match and track:
+            other = "other copy", _OTHER_AGREES if text[match] == text[track] else _OTHER_DIFFERS
+        copies = []
+        if match:
+            precedent = self._precedent(text, match) if cursor.length > 1 else _NO_OTHER
+            copies.append(self._matched(text, match, cursor.length, [other, ("precedent", precedent)]))
+        if track:
+            copies.append(self._candidate(text, track, [("resumed run", min(cursor.run, 2)), other]))
+        return copies
+
+    def rival(self, token: int, cursor: Cursor, text: list[int]) -> Candidate:
+        """A `token` that has followed the text's last one somewhere else than at the match."""
+        tokens, places = self.index.followers.of(text[-1])
+        place = places[-1 - tokens[::-1].index(token)]
+        length = matching(text, place, len(text), 1)
+        outdone = (cursor.length > _SHORT_MATCH) + (length < cursor.length)
+        return self._matched(text, place, length, [("rival", outdone)])
+
+    def _matched(self, text: list[int], place: int, length: int, clues: list[Clue]) -> Candidate:
+        index = self.index
+        followers = index.followers.of(text[-1]).tokens
+        times = len(followers)
+        habit = 1 + bisect(_HABIT_EDGES, followers.count(text[place]) / times) if times > 1 else 0
+        clues += (
+            ("own match length" if place >= index.answer_start else "match length", _LEVELS[length]),
+            ("near", place - length in index.near),
+            ("habit" if length <= _SHORT_MATCH else "long habit", habit),
+        )
+        if length < _CLOSE:
+            shared = set(text[max(0, place - _CLOSE) : place - length]).intersection(text[-_CLOSE:-length])
+            clues.append(("shared words", bisect(_SHARED_EDGES, len(shared))))
+        return self._candidate(text, place, clues)
+
+    def _precedent(self, text: list[int], match: int) -> int:
+        """Where the same two tokens have gone on in different ways, this is a slot for something new."""
+        pair = text[match - 2], text[match - 1]
+        first, latest = self.index.first(pair), self.index.latest(pair)
+        if first == latest:
+            return _NO_OTHER
+        return _OTHER_AGREES if text[first] == text[latest] == text[match] else _OTHER_DIFFERS
+
+    def _candidate(self, text: list[int], place: int, clues: list[Clue]) -> Candidate:
+        token = text[place]
+        if place < self._extra:
+            clues.append(EXTRA_TEXT)
+        common = "common", bisect(_COMMON_EDGES, self.index.followers.count(token))
+        spelling = spelling_clues(self._piece(text[-1]), self._piece(token))
+        return Candidate(token, (COPY, *clues, common, ("just used", token in text[-_CLOSE:]), *spelling))
