@@ -52,7 +52,7 @@ def test_it_beats_copies_alone(prompt_length, read_ahead):
 
 
 def test_only_a_long_answer_reads_a_long_prompt_for_that():
-    steps = answered(600).steps
+    steps = answered(400).steps
     first = next(index for index, step in enumerate(steps) if step.proposal.draft_seconds > mixture(1))
     assert 150 < sum(len(step.tokens) for step in steps[:first]) < 300
 
