@@ -17,6 +17,7 @@ _WORTHWHILE, _WORTH_PROBING = 0.02, 0.15  # tokens gained in a round
 _GOOD_DRAFT = Forecast([1.0], [0.95])
 # Copies come in bursts, which promise more than the answer keeps. So reading for their sake has a limit:
 _READ_TO_CONFIRM, _CONFIRMING_SAVES = 1.5, 0.03  # steps, or so many for each token written
+_UNCOVERED = 1.5  # tokens of gain that a confirming pass must promise for each step beyond the funds
 _POOR_DRAFT = 0.5  # of its guesses kept
 _SLOW_DRAFT = 0.35  # of a main step
 _SAVING_MEMORY = 0.97  # per token
@@ -192,7 +193,9 @@ class Schedule:
         if cost.debt > most or not (ahead := plan.worth_reading(cost)):
             return None
         plan.prices.insure(repeat(CONFIRMED), self.funds())
-        if (gain := plan.confirming_gain(ahead, cost, forecast)) < _WORTHWHILE:
+        # Its time is a sure loss and its gain is not, so what the funds lack of that counts again.
+        uncovered = max(0.0, (cost.debt + cost.first) / plan.prices.step - self.funds())
+        if (gain := plan.confirming_gain(ahead, cost, forecast)) < _WORTHWHILE + _UNCOVERED * uncovered:
             return None
         self._saving = gain / (1 + sum(accumulate(plan.chances, mul)))
         # It has to know the passage, so it may skip nothing.
