@@ -4,6 +4,7 @@ Nobody knows when an answer will end. So whatever does not pay at once, such as 
 paid for out of what guessing has saved in this answer, or is about to.
 """
 
+import math
 from itertools import accumulate, repeat
 from operator import mul
 from typing import NamedTuple
@@ -154,15 +155,15 @@ class Schedule:
     def _decide(self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None) -> Decision:
         prices, limit = plan.prices, min(plan.limit, cost.depth)
 
-        def gain_of(forecast: Forecast, against: list[float]) -> float:
-            return prices.drafting_gain((), limit, prices.best_length(against)[1], forecast, cost)
+        def gain_of(forecast: Forecast, against: list[float], enough: float = math.inf) -> float:
+            return prices.drafting_gain((), limit, prices.best_length(against)[1], forecast, cost, enough)
 
         if plan.has_likely_copy:
             prices.insure(plan.chances, self.funds())
         else:
             prices.insure(repeat(forecast.mean), self.funds(drafted=True))
         leaves_gain = plan.leaves_gain(forecast)
-        if (gain := gain_of(forecast, []) + leaves_gain) < _WORTHWHILE:
+        if (gain := gain_of(forecast, [], _WORTHWHILE if plan.copies else math.inf) + leaves_gain) < _WORTHWHILE:
             self._saving = 0.0
             if decision := self._confirming(plan, cost, forecast, wanted):
                 return decision
@@ -174,7 +175,7 @@ class Schedule:
                 else Activity.CHECK_TOO_COSTLY
             )
             prices.insure(repeat(_GOOD_DRAFT.mean), self.funds(drafted=True))
-            if gain_of(_GOOD_DRAFT, []) < _WORTH_PROBING:
+            if gain_of(_GOOD_DRAFT, [], _WORTH_PROBING) < _WORTH_PROBING:
                 return Decision(dear)
             return self._probing(Activity.TOO_FEW_KEPT if forecast.mean < _POOR_DRAFT else dear, prices, cost)
 

@@ -90,7 +90,7 @@ class DraftProposer(TimedProposer):
 
     def _holds(self, count: int) -> bool:
         """Against one pass of that width, and the way back."""
-        return count <= self._held * (1 + self._costs.change.round_trip)
+        return self._held > 0 and count <= self._held * (1 + self._costs.change.round_trip)
 
     def _pass(self, tokens: list[int], rows: int) -> Logits:
         position, began = len(self._model.tokens), self._setup.clock()
