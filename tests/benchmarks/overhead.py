@@ -24,7 +24,7 @@ from outrider.engine.requests import Generate
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.message import Prompt
 from outrider.runtime.kernels import choice
-from outrider.runtime.kernels.sampling import short_cut
+from outrider.runtime.kernels.sampling import mark_lucky, short_cut
 from outrider.settings import Sampling
 from tests.support.simulation import CURVES, FakeClock, FakeModel, decoder_of, small_draft
 
@@ -111,7 +111,10 @@ def measure(tables, context, guesser, connection, tokens):
 
 def unfiltered_pick(table, top_p):
     """Seconds, with no top-k or min-p to narrow the field."""
-    sampler, times = Sampler(Sampling(top_k=0, top_p=top_p, min_p=0), 1, short_cut=short_cut), []
+    sampler, times = (
+        Sampler(Sampling(top_k=0, top_p=top_p, min_p=0), 1, short_cut=short_cut, mark_lucky=mark_lucky),
+        [],
+    )
     for position, row in enumerate(table):
         began = time.perf_counter()
         sampler.pick(row, range(position))

@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 
+from outrider.decoding import noise
 from outrider.decoding.sampling import Sampler
 from outrider.errors import OutriderError
-from outrider.runtime.kernels.sampling import Contest
+from outrider.runtime.kernels import plugin
+from outrider.runtime.kernels.sampling import Contest, mark_lucky
 from outrider.settings import Sampling
 
 SAMPLINGS = [
@@ -50,6 +52,15 @@ def test_it_makes_most_picks_and_guesses_and_they_are_the_same(own, sampling, si
         scaled = [expected[token] * shares[0] / expected[tokens[0]] for token in tokens]
         assert shares == pytest.approx(scaled, rel=1e-4) and sum(shares) < 1.0001
     assert sum(map(bool, answered)) > len(answered) * (0.8 if sampling.top_p else 0.4) > 0
+
+
+@pytest.mark.parametrize("size", [1, 5003, 40_000])
+@pytest.mark.parametrize("least", [-20, 0.5, 6, 50])
+def test_it_finds_the_same_lucky_tokens(own, monkeypatch, size, least):
+    expected = noise.lucky_ids(-(2**70), 9, size, least).tolist()
+    monkeypatch.setattr(plugin, "installed", lambda: own)
+    monkeypatch.delattr(noise, "mark_lucky")
+    assert noise.lucky_ids(-(2**70), 9, size, least, mark_lucky).tolist() == expected
 
 
 def test_flat_and_broken_logits_are_left_to_numpy(own):

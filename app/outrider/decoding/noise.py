@@ -1,6 +1,7 @@
 """Gumbel noise that depends only on (seed, position, token id): SplitMix64, indexed by the id."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -16,6 +17,8 @@ _MIXING = (np.uint64(30), np.uint64(_MIX_1)), (np.uint64(27), np.uint64(_MIX_2))
 Ids = NDArray[np.intp]
 Scores = NDArray[np.float64]
 Bits = NDArray[np.uint64]
+Marks = NDArray[np.bool_]
+MarkLucky = Callable[[int, int, Marks], None]
 
 
 def mix(value: int) -> int:
@@ -47,13 +50,19 @@ def _multiples() -> Bits:
     return np.arange(_HASHED_AT_ONCE, dtype=np.uint64) * _GOLDEN_64
 
 
-def lucky_ids(seed: int, position: int, size: int, noise: float) -> Ids:
-    """Every id whose noise is at least `noise`. Noise rises with its bits, so this needs no logarithm."""
-    least = np.uint64(max(0, int(math.exp(-math.exp(-max(noise, -10))) * 2**52) - 2) << 12)
-    stream, (bits, scratch) = _stream(seed, position), np.empty((2, _HASHED_AT_ONCE), np.uint64)
-    lucky = np.empty(size, bool)
-    for start in range(0, size, _HASHED_AT_ONCE):
-        count = min(size - start, _HASHED_AT_ONCE)
+def mark_lucky(stream: int, least: int, lucky: Marks) -> None:
+    """For each id, whether its bits are at least `least`."""
+    bits, scratch = np.empty((2, _HASHED_AT_ONCE), np.uint64)
+    for start in range(0, len(lucky), _HASHED_AT_ONCE):
+        count = min(len(lucky) - start, _HASHED_AT_ONCE)
         np.add(_multiples()[:count], np.uint64((stream + start * _GOLDEN) & _MASK), out=bits[:count])
-        np.greater_equal(_mixed(bits[:count], scratch[:count]), least, out=lucky[start : start + count])
+        np.greater_equal(
+            _mixed(bits[:count], scratch[:count]), np.uint64(least), out=lucky[start : start + count]
+        )
+
+
+def lucky_ids(seed: int, position: int, size: int, noise: float, mark: MarkLucky = mark_lucky) -> Ids:
+    """Every id whose noise is at least `noise`. Noise rises with its bits, so this needs no logarithm."""
+    least = max(0, int(math.exp(-math.exp(-max(noise, -10))) * 2**52) - 2) << 12
+    mark(_stream(seed, position), least, lucky := np.empty(size, bool))
     return lucky.nonzero()[0]

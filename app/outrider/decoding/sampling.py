@@ -13,7 +13,7 @@ import numpy as np
 
 from outrider.decoding.constraint import Constraint, Mask
 from outrider.decoding.model import Logits
-from outrider.decoding.noise import Ids, Scores, gumbel_noise, lucky_ids, mix
+from outrider.decoding.noise import Ids, MarkLucky, Scores, gumbel_noise, lucky_ids, mark_lucky, mix
 from outrider.decoding.penalties import Penalties
 from outrider.errors import OutriderError
 from outrider.settings import Sampling
@@ -99,12 +99,13 @@ class Sampler:
         start: int = 0,
         constraint: Constraint | None = None,
         short_cut: Callable[[Rules], ShortCut | None] = lambda _: None,
+        mark_lucky: MarkLucky = mark_lucky,
     ) -> None:
         penalties = sampling.presence_penalty, sampling.frequency_penalty
         self._penalties = Penalties(*penalties, start) if any(penalties) else None
         self.constraint = constraint
         self._sampling = sampling
-        self._seed = seed
+        self._seed, self._mark_lucky = seed, mark_lucky
         self._greedy = sampling.temperature == 0 or sampling.top_k == 1
         self._floor = math.log(sampling.min_p) if sampling.min_p else -math.inf
         self._weights: Logits = np.empty(0, np.float32)
@@ -227,9 +228,8 @@ class Sampler:
         Top-p has `allowed` so much of the weights before a survivor.
         """
         best = self._perturbed(leaders, gaps, text).max()
-        ids = lucky_ids(
-            self._seed, len(text), len(logits), float(best - gaps[-1]) / self._sampling.temperature
-        )
+        needed = float(best - gaps[-1]) / self._sampling.temperature
+        ids = lucky_ids(self._seed, len(text), len(logits), needed, self._mark_lucky)
         gaps = logits[ids].astype(np.float64) - float(logits[leaders[0]])
         scores, floor = self._perturbed(ids, gaps, text), self._floor
         winners = (scores > best).nonzero()[0]

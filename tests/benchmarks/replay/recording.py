@@ -53,8 +53,8 @@ class Memo(dict):
         super().__init__(pickle.loads(self._file.read_bytes()) if self._file.exists() else {})
 
     def save(self):
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        self._file.write_bytes(pickle.dumps(dict(self)))
+        with replacing(self._file) as part:
+            part.write_bytes(pickle.dumps(dict(self)))
 
     def rows(self, model, prompt, answer):
         """Every logit after the prompt and after each token of the answer, in a file of their own."""

@@ -163,7 +163,9 @@ class Schedule:
         else:
             prices.insure(repeat(forecast.mean), self.funds(drafted=True))
         leaves_gain = plan.leaves_gain(forecast)
-        if (gain := gain_of(forecast, [], _WORTHWHILE if plan.copies else math.inf) + leaves_gain) < _WORTHWHILE:
+        if (
+            gain := gain_of(forecast, [], _WORTHWHILE if plan.copies else math.inf) + leaves_gain
+        ) < _WORTHWHILE:
             self._saving = 0.0
             if decision := self._confirming(plan, cost, forecast, wanted):
                 return decision

@@ -17,7 +17,7 @@ from outrider.engine.requests import Generate
 from outrider.errors import CancelledError
 from outrider.prompting.builder import BuiltPrompt
 from outrider.records import Answer, Event, Progress, PromptFacts, Round
-from outrider.runtime.kernels.sampling import short_cut
+from outrider.runtime.kernels.sampling import mark_lucky, short_cut
 from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import MAX_CHECK_ROWS
 
@@ -48,7 +48,7 @@ def write_answer(
     emit: Callable[[Event], None],
 ) -> Answer:
     sampling, constraint = request.sampling.seeded(), _constraint(request, prompt, vocabulary)
-    sampler = Sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint, short_cut)
+    sampler = Sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint, short_cut, mark_lucky)
     main = decoder.main
     costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
     emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))

@@ -26,7 +26,7 @@ class Plugin:
             version = ctypes.string_at(
                 ctypes.addressof(c_char.in_dll(library, "outrider_built_for"))
             ).decode()
-            self.contest = library.outrider_contest
+            self.contest, self.mark_lucky = library.outrider_contest, library.outrider_mark_lucky
         except (OSError, ValueError, AttributeError) as error:
             raise UnavailableError(f"their library would not load ({error})") from error
         if version != llama.__version__:

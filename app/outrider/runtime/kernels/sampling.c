@@ -33,6 +33,11 @@ static double gumbel(uint64_t stream, int32_t token) {
     return -log(-log(((double)(mixed((uint64_t)token * GOLDEN + stream) >> 12) + 0.5) * 0x1p-52));
 }
 
+// Whether each token's noise has at least these bits. decoding/noise.py has the same in NumPy.
+EXPORT void outrider_mark_lucky(uint64_t stream, uint64_t least, int size, unsigned char *lucky) {
+    for (int token = 0; token < size; token++, stream += GOLDEN) lucky[token] = mixed(stream) >= least;
+}
+
 // Every token within `margin` of the best, best first. None if they are too many, or the best is no number.
 static int near_best(const float *logits, int size, float margin, Entry *near) {
     const int whole = size / STRETCH;

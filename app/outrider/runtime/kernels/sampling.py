@@ -1,10 +1,11 @@
-"""The sampler's short cut through sampling.c."""
+"""The sampler's short cuts through sampling.c."""
 
 import ctypes
 from contextlib import suppress
-from ctypes import c_double, c_float, c_int32, c_int64, c_uint64
+from ctypes import c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
 from functools import partial
 
+from outrider.decoding import noise
 from outrider.decoding.model import Logits
 from outrider.decoding.sampling import Ranking, Rules, ShortCut
 from outrider.runtime.kernels import plugin
@@ -34,8 +35,18 @@ class Contest:
 
 
 def short_cut(rules: Rules) -> ShortCut | None:
-    """None unless our kernels are in use."""
+    return Contest(own, rules) if (own := _in_use()) else None
+
+
+def mark_lucky(stream: int, least: int, lucky: noise.Marks) -> None:
+    if own := _in_use():
+        own.mark_lucky(c_uint64(stream), c_uint64(least), len(lucky), c_void_p(lucky.ctypes.data))
+    else:
+        noise.mark_lucky(stream, least, lucky)
+
+
+def _in_use() -> plugin.Plugin | None:
     with suppress(plugin.UnavailableError):
         if (own := plugin.installed()).enabled:
-            return Contest(own, rules)
+            return own
     return None
