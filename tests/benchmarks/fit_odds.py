@@ -17,6 +17,7 @@ from outrider.decoding.proposers.hint import PLACES
 from outrider.decoding.proposers.ngram import NgramProposer
 from outrider.decoding.records import Origin
 from outrider.measure.workloads import read_workloads
+from outrider.runtime.kernels import choice
 from tests.benchmarks.replay.recording import Draft, Memo, Recorded, record
 from tests.support.runtime import opened
 
@@ -88,6 +89,7 @@ def fitted(examples):
 
 if __name__ == "__main__":
     main_path, draft_path, cache = Path(sys.argv[1]), Path(sys.argv[2]), paths.cache_folder() / "replay"
+    choice.use("own", 2, 0)  # NumPy counts more of a ranking's tail, which shifts the confidences a little
     workloads = read_workloads(Path(__file__).with_name("tuning-prompts.jsonl"))
     with opened(main_path) as main, opened(draft_path) as small:
         traces, draft = (

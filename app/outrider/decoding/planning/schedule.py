@@ -163,9 +163,8 @@ class Schedule:
         else:
             prices.insure(repeat(forecast.mean), self.funds(drafted=True))
         leaves_gain = plan.leaves_gain(forecast)
-        if (
-            gain := gain_of(forecast, [], _WORTHWHILE if plan.copies else math.inf) + leaves_gain
-        ) < _WORTHWHILE:
+        enough = _WORTHWHILE if plan.copies else math.inf  # against copies, it is worked out again below
+        if (gain := gain_of(forecast, [], enough) + leaves_gain) < _WORTHWHILE:
             self._saving = 0.0
             if decision := self._confirming(plan, cost, forecast, wanted):
                 return decision
