@@ -18,7 +18,6 @@ from PySide6.QtWidgets import QApplication
 
 from outrider.cli import options
 from outrider.settings import Sampling
-from outrider.ui.chat import answering
 from tests.support.window import User, wait_until
 
 TARGET = 0.9
@@ -28,6 +27,7 @@ PROMPT = "Write a Python class for a bank account, with deposit, withdraw and a 
 def in_window(arguments, seed):
     user = User(options.required_load_settings(arguments))
     user.window.chat_list.new_chat()
+    user.workspace.preferences.set("max_tokens", arguments.tokens)
     user.page.composer.tint.setChecked(True)
     user.workspace.set_sampling(Sampling(seed=seed))
     user.workspace.set_speculation(arguments.speculate)
@@ -64,9 +64,6 @@ def main():
     model_words = parser.parse_known_args()[1]
     options.add_model_options(parser)
     arguments = parser.parse_args(namespace=argparse.Namespace(model_words=model_words))
-    # The window has no setting for a token limit.
-    unlimited = answering.Generate
-    answering.Generate = lambda *fields, **named: unlimited(*fields, **named, max_tokens=arguments.tokens)
     print(f"Qt platform: {QApplication([]).platformName()}")
     ratios = []
     with tempfile.TemporaryDirectory() as home:
