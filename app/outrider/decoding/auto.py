@@ -122,7 +122,7 @@ class Auto(Policy):
         if self._draft and not plan.weighed:
             self._acceptance.relax(_FORGETTING * len(tokens))
         if self._draft:
-            _ = self._acceptance.forecast  # ready for the next round
+            self._acceptance.refresh()
 
     def _start(self, text: list[int], room: int, wanted: int | None) -> Plan:
         model, known = self._main.model, len(text)

@@ -1,6 +1,8 @@
 """Gives each candidate its chance of being accepted, and forecasts what the draft's next ones are worth."""
 
 from bisect import bisect
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +17,12 @@ _CONFIDENCE_EDGES = (0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
 _SHARE_EDGES = (0.01, 0.025, 0.05, 0.1, 0.18, 0.28)
 _BY_CONFIDENCE = [(DRAFT, ("confidence", level)) for level in range(len(_CONFIDENCE_EDGES) + 1)]
 _BY_SHARE = [(RUNNER_UP, ("share", level)) for level in range(len(_SHARE_EDGES) + 1)]
-_USUAL_RUNNERS_UP = [(*_BY_SHARE[level], ("beside copy", 0)) for level in (4, 3, 2)]
 _COPY_EDGES = (0.25, 0.5, 0.8)
+# By how sure a copy is that agrees with the draft's guess, from 0 for none, and then by share.
+_RUNNERS_UP = [
+    [(*clues, ("beside copy", agreement)) for clues in _BY_SHARE] for agreement in range(len(_COPY_EDGES) + 2)
+]
+_USUAL_RUNNERS_UP = slice(4, 1, -1)  # the shares of a second, third and fourth choice
 _USUAL_SHARES = np.array((0.09, 0.13, 0.13, 0.12, 0.12, 0.12, 0.1, 0.19))  # of guesses, by confidence
 _SHARE_MEMORY = 0.95
 _USUAL_WEIGHT = 4  # guesses: an answer soon shows whether it is hard for the draft
@@ -28,7 +34,11 @@ class Candidate(NamedTuple):
     clues: Clues  # its features
 
 
-class Scored(NamedTuple):
+_CANDIDATE_OF = partial(tuple.__new__, Candidate)  # from a pair, with no call into Python
+
+
+@dataclass(slots=True)  # several are made for every guess, in half the time of a named tuple
+class Scored:
     token: int
     chance: float
     clues: Clues
@@ -37,10 +47,9 @@ class Scored(NamedTuple):
 
 def ranked(tokens: list[int], shares: list[float]) -> list[Candidate]:
     """A model's guess, then its runners-up, each with its share of the model's belief."""
-    found = [Candidate(tokens[0], _BY_CONFIDENCE[bisect(_CONFIDENCE_EDGES, shares[0])])]
-    for token, share in zip(tokens[1:], shares[1:], strict=True):
-        found.append(Candidate(token, _BY_SHARE[bisect(_SHARE_EDGES, share)]))
-    return found
+    clues = [_BY_SHARE[bisect(_SHARE_EDGES, share)] for share in shares]
+    clues[0] = _BY_CONFIDENCE[bisect(_CONFIDENCE_EDGES, shares[0])]
+    return list(map(_CANDIDATE_OF, zip(tokens, clues, strict=True)))
 
 
 class Acceptance:
@@ -51,6 +60,7 @@ class Acceptance:
         self.draft_skipped = False  # it has read only part of the text
         self._shares, self._seen = _USUAL_SHARES.copy(), 0
         self._forecast: Forecast | None = None
+        self._runners_up: list[list[float]] = []  # their chances, worked out with the forecast
         odds.relax(COPY, _NEW_ANSWER)
         self.relax(_NEW_ANSWER)
 
@@ -93,11 +103,14 @@ class Acceptance:
                 self.score(copy.token, doubts, Origin.COPY),
             ]
         lowest = bisect(_SHARE_EDGES, least) or 1  # the very lowest is not worth a row on any device
-        for token, clues in drafted[1:]:
-            if clues[1][1] < lowest:
+        if not self._forecast:
+            self.refresh()
+        chances, by_share, origin = self._runners_up[agreement], _RUNNERS_UP[agreement], Origin.DRAFT
+        for each in drafted[1:]:
+            if (level := each.clues[1][1]) < lowest:
                 break
-            if token != copied:
-                weighed.append(self.score(token, (*clues, ("beside copy", agreement)), Origin.DRAFT))
+            if each.token != copied:
+                weighed.append(Scored(each.token, chances[level], by_share[level], origin))
         return weighed
 
     def learn(self, weighed: list[Scored], token: int) -> None:
@@ -117,8 +130,12 @@ class Acceptance:
 
     @property
     def forecast(self) -> Forecast:
-        if self._forecast is None:
-            chances = [self.odds.chance(clues) for clues in _BY_CONFIDENCE]
-            runners_up = [self.odds.chance(clues) for clues in _USUAL_RUNNERS_UP]
-            self._forecast = Forecast(self._shares.tolist(), chances, runners_up)
+        return self._forecast or self.refresh()
+
+    def refresh(self) -> Forecast:
+        """Work out what follows from the odds, so that the next round need not."""
+        chance = self.odds.chance
+        self._runners_up = [list(map(chance, each)) for each in _RUNNERS_UP]
+        chances, runners_up = list(map(chance, _BY_CONFIDENCE)), self._runners_up[0][_USUAL_RUNNERS_UP]
+        self._forecast = Forecast(self._shares.tolist(), chances, runners_up)
         return self._forecast

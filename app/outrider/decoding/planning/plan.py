@@ -1,8 +1,8 @@
 """One round's chain as it grows, whether asking the draft for more would pay, and the tree to verify."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from itertools import accumulate
-from operator import mul
+from operator import itemgetter, mul
 from typing import NamedTuple
 
 from outrider.decoding.planning.acceptance import LIKELY, Scored
@@ -13,12 +13,9 @@ _LEAST_LEAF = 0.005
 _CONFIRMING_PAYS = 2.5  # tokens won when a proposer that cannot read ahead catches a wrong copy
 
 
-class Branch(NamedTuple):
-    """A rival of the chain's guess at `place`, and any copies that would follow it."""
-
-    place: int
-    survival: float  # of its first guess
-    guesses: list[Scored]
+# A place in the chain, the survival of a rival there, and that rival with any copies that would follow it.
+Branch = tuple[int, float, list[Scored]]
+_SURVIVAL = itemgetter(1)
 
 
 class Tree(NamedTuple):
@@ -98,42 +95,39 @@ class Plan:
 
     def rivals(self, end_tokens: Container[int]) -> list[Branch]:
         """The runners-up and doubted copies whose odds may pay for a row, likeliest first."""
-
-        def found() -> Iterator[Branch]:
-            survival, floor = 1.0, max(self.prices.least_row_cost, _LEAST_LEAF)
-            for place, guess in enumerate(self.chain):
-                for rival in self.weighed.get(place, ()):
-                    if (
-                        rival is not guess
-                        and survival * rival.chance > floor
-                        and rival.token not in end_tokens
-                    ):
-                        yield Branch(place, survival * rival.chance, [rival])
-                survival *= guess.chance
-
         if not self.has_leaves:
             return []
-        return sorted(found(), key=lambda branch: -branch.survival)[: self._most_rivals]
+        found, survival, floor = [], 1.0, max(self.prices.least_row_cost, _LEAST_LEAF)
+        for place, guess in enumerate(self.chain):
+            for rival in self.weighed.get(place, ()):
+                if survival * rival.chance > floor and rival is not guess and rival.token not in end_tokens:
+                    found.append((place, survival * rival.chance, [rival]))
+            survival *= guess.chance
+        return sorted(found, key=_SURVIVAL, reverse=True)[: self._most_rivals]
 
     def tree(self, branches: list[Branch]) -> Tree:
         """The likeliest guesses, as many as are worth their rows."""
-        lines = [self.chain + self.copies, *(branch.guesses for branch in branches)]
-        survivals = [list(accumulate(self.chances, mul))]
-        for branch in branches:
-            later = [each.chance for each in branch.guesses[1:]]
-            survivals.append(list(accumulate(later, mul, initial=branch.survival)))
+        chances = self.chances
+        survivals = list(accumulate(chances, mul))
+        if not branches:
+            size, _ = self.prices.best_length(chances)
+            return Tree(
+                (self.chain + self.copies)[:size], list(range(-1, size - 1)), 0, sum(survivals[:size])
+            )
+        beside = []
+        for line, (_, survival, guesses) in enumerate(branches):
+            beside.append((line, survival, guesses[0]))
+            for guess in guesses[1:]:
+                beside.append((line, survival := survival * guess.chance, guess))
+        beside.sort(key=_SURVIVAL, reverse=True)
         # No guess is likelier than its parent, so any number of the likeliest make a tree.
-        nodes = sorted([(-survival, line) for line, own in enumerate(survivals) for survival in own])
-        size = (
-            self.prices.best_size([-each for each, _ in nodes])
-            if branches
-            else self.prices.best_length(self.chances)[0]
-        )
-        counts = [0] * len(lines)
-        for _, line in nodes[:size]:
-            counts[line] += 1
-        guesses, parents = lines[0][: counts[0]], list(range(-1, counts[0] - 1))
-        for branch, count in zip(branches, counts[1:], strict=True):
-            parents += [branch.place - 1, *range(len(guesses), len(guesses) + count - 1)][:count]
-            guesses += branch.guesses[:count]
-        return Tree(guesses, parents, size - counts[0], -sum([each for each, _ in nodes[:size]]))
+        likeliest = sorted([*survivals, *map(_SURVIVAL, beside)], reverse=True)
+        size = self.prices.best_size(likeliest)
+        length = min(size, sum([each >= likeliest[size - 1] for each in survivals]))
+        guesses, parents = (self.chain + self.copies)[:length], list(range(-1, length - 1))
+        tips = [place - 1 for place, _, _ in branches]
+        for line, _, guess in beside[: size - length]:
+            parents.append(tips[line])
+            tips[line] = len(guesses)
+            guesses.append(guess)
+        return Tree(guesses, parents, size - length, sum(likeliest[:size]))

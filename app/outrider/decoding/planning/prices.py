@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, chain, islice, repeat
-from operator import mul
+from operator import mul, sub
 from typing import NamedTuple
 
 from outrider.settings import MAX_GUESSES
@@ -141,9 +141,7 @@ class Prices:
 
     def best_size(self, survivals: Sequence[float]) -> int:
         """How many nodes of a tree to check, when they come likeliest first."""
-        values = [
-            value - cost for value, cost in zip(accumulate(survivals, initial=0.0), self._costs, strict=False)
-        ]
+        values = list(map(sub, accumulate(survivals, initial=0.0), self._costs))
         return values.index(max(values))
 
     def leaves_gain(self, survival: float, forecast: Forecast) -> float:
@@ -193,6 +191,11 @@ class Prices:
             lead += survival
         costs, replays, lengths = self._costs, self._replays, range(len(chances) + 1, limit + 1)
         gain, step = -self.rate * cost.first, self.rate * cost.further
+        if lengths:  # the choice can only add to the worth of a guess with the usual odds
+            holds, length = survival * forecast.mean, lengths[0]
+            usual = gain + lead + holds - costs[length] - ((1 - holds) * replays[length] if replays else 0)
+            if usual > enough:
+                return usual
         least = max(step, _NEGLIGIBLE)
         for share, chance, later in reversed(forecast.cases):
             best, total, holds = 0.0, lead, survival * chance

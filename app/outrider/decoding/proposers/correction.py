@@ -14,6 +14,7 @@ from outrider.decoding.sampling import Ranking
 
 WEIGHTS = (0.25, 0.15, 0.14, 0.07)  # of that difference, by place in the chain
 _EARLIER_WEIGHT, _MEMORY = 0.045, 0.75  # of the earlier rounds' differences, which fade with each round
+_BROKEN = 500.0  # a lift that no real logits give
 
 
 class Correction:
@@ -21,17 +22,22 @@ class Correction:
         self.main: Logits | None = None
         self.is_ready = False  # the draft's row is in as well
         self._gaps, self._earlier = np.zeros((2, shared_ids), np.float32)
-        self._is_remembered = True
+        self._views = self._gaps.data, self._earlier.data  # the quickest way to single numbers
+        self._has_main, self._is_remembered = False, True
 
     def start(self, main: Logits | None) -> None:
-        self.main, self.is_ready = main, False
+        self.main, self.is_ready, self._has_main = main, False, False
+
+    def prepare(self) -> None:
+        """The part of `compare` that need not wait for the draft's row."""
+        if self.main is not None and not self._has_main:
+            self._gaps[:], self._has_main = self.main[: len(self._gaps)], True
 
     def compare(self, draft: Logits) -> None:
         """The draft's row at the same place."""
-        assert self.main is not None
-        size = len(self._gaps)
+        self.prepare()
         with np.errstate(invalid="ignore"):  # both may have masked a token
-            np.subtract(self.main[:size], draft[:size], out=self._gaps)
+            self._gaps -= draft[: len(self._gaps)]
         self.is_ready, self._is_remembered = True, False
 
     def remember(self) -> None:
@@ -46,16 +52,24 @@ class Correction:
         tokens, shares = ranking
         if not self.is_ready or len(tokens) == 1 or not 0 <= place < len(WEIGHTS):
             return ranking
-        gap, earlier, weight = self._gaps.item, self._earlier.item, WEIGHTS[place]
-        lifts = [weight * gap(token) + _EARLIER_WEIGHT * earlier(token) for token in tokens]
-        most = max(lifts)
-        beliefs = [share * math.exp(lift - most) for share, lift in zip(shares, lifts, strict=True)]
-        if not (total := sum(beliefs)) > 0:  # a masked or broken logit
+        (gaps, earlier), weight, total, beliefs = self._views, WEIGHTS[place], 0.0, []
+        for token, share in zip(tokens, shares, strict=True):
+            lift = weight * gaps[token] + _EARLIER_WEIGHT * earlier[token]
+            if not lift < _BROKEN:
+                return ranking
+            total += (belief := share * math.exp(lift))
+            beliefs.append((belief, token, share))
+        if not total:  # the main model masks them all
             return ranking
-        order = sorted(range(len(tokens)), key=beliefs.__getitem__, reverse=True)
-        if shares[order[0]] == max(shares):
+        pick = beliefs[0]
+        beliefs.sort(reverse=True)
+        if beliefs[0] is not pick and beliefs[0][2] == max(shares):
             # The favourite is the same, so the draft's own pick stays first, even if it won by luck.
-            order.remove(0)
-            order.insert(0, 0)
+            beliefs.remove(pick)
+            beliefs.insert(0, pick)
         scale = sum(shares) / total
-        return [tokens[each] for each in order], [scale * beliefs[each] for each in order]
+        tokens, shares = [], []
+        for belief, token, _ in beliefs:
+            tokens.append(token)
+            shares.append(scale * belief)
+        return tokens, shares

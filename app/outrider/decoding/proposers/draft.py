@@ -24,6 +24,7 @@ class DraftProposer(TimedProposer):
         super().__init__(draft.costs, setup)
         self._model = draft.model
         self._shared_ids = min(draft.model.vocabulary_size, setup.main.model.vocabulary_size)
+        self._shares_all = self._shared_ids == setup.main.model.vocabulary_size
         self._verified = 0  # this much of the cache is known to equal the text
         self._skipped = 0
         self._prices: tuple[float, float, float] | None = None  # worked out while a card verifies
@@ -94,7 +95,7 @@ class DraftProposer(TimedProposer):
 
     def _pass(self, tokens: list[int], rows: int) -> Logits:
         position, began = len(self._model.tokens), self._setup.clock()
-        logits = self._model.decode(tokens, rows)
+        logits = self._model.decode(tokens, rows, (), self._correction.prepare)
         self._ran(len(tokens), position, began)
         return logits
 
@@ -155,8 +156,12 @@ class DraftProposer(TimedProposer):
 
     def _slice(self, text: list[int], start: int, end: int) -> list[int]:
         """What belongs at these places of the cache."""
-        opening, skipped = text[start : min(end, _OPENING)], self._skipped
-        return self._translated(opening + text[max(start, _OPENING) + skipped : end + skipped])
+        skipped = self._skipped
+        if start >= _OPENING:
+            return self._translated(text[start + skipped : end + skipped])
+        return self._translated(text[start : min(end, _OPENING)] + text[_OPENING + skipped : end + skipped])
 
     def _translated(self, tokens: list[int]) -> list[int]:
+        if self._shares_all:
+            return tokens
         return [token if token < self._shared_ids else _STAND_IN for token in tokens]

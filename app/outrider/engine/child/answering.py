@@ -1,9 +1,7 @@
-"""One answer: runs the loop, and turns its rounds into events."""
+"""One answer: sets the loop up for a request, and runs it."""
 
-import codecs
 import json
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,11 +10,12 @@ from outrider.decoding.decoder import Decoder
 from outrider.decoding.records import Stop
 from outrider.decoding.sampling import Sampler
 from outrider.engine.child.resident import Resident
+from outrider.engine.child.rounds import Rounds
 from outrider.engine.child.stop_strings import StopStrings
 from outrider.engine.requests import Generate
 from outrider.errors import CancelledError
 from outrider.prompting.builder import BuiltPrompt
-from outrider.records import Answer, Event, Progress, PromptFacts, Round
+from outrider.records import Answer, Event, Progress, PromptFacts
 from outrider.runtime.kernels.sampling import mark_lucky, short_cut
 from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import MAX_CHECK_ROWS
@@ -52,15 +51,14 @@ def write_answer(
     main = decoder.main
     costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
     emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))
-    rounds: list[Round] = []
-    unsent: deque[Round] = deque()
-
-    def send() -> None:
-        while unsent:
-            emit(unsent.popleft())
+    # A marker that is an end token needs no stop string: a model that spells it out is talking about it.
+    turn_end = "" if prompt.turn_end in vocabulary.end_texts else prompt.turn_end
+    stops = StopStrings([*request.stop, *prompt.stops, turn_end])
+    leading_space = not prompt.continues and (vocabulary.adds_space or prompt.after_label)
+    rounds = Rounds(vocabulary.piece, stops, leading_space, emit)
 
     def report(label: str, fraction: float) -> None:
-        send()
+        rounds.send()
         emit(Progress(label, fraction))
 
     steps = decoder.answer(
@@ -72,45 +70,27 @@ def write_answer(
         report,
         request.isolated,
         _extra_texts(request, vocabulary, main.model.context_size),
-        send,
+        rounds.send,
         vocabulary.piece,
     )
-    # A character cut short by the end of the answer is left out, not shown as a replacement mark.
-    characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
     stop: Stop = "stopped"
-    # A marker that is an end token needs no stop string: a model that spells it out is talking about it.
-    turn_end = "" if prompt.turn_end in vocabulary.end_texts else prompt.turn_end
-    stops = StopStrings([*request.stop, *prompt.stops, turn_end])
-    leading_space = not prompt.continues and (vocabulary.adds_space or prompt.after_label)
-
-    def publish(ready: list[Round]) -> None:
-        rounds.extend(ready)
-        unsent.extend(ready)
-
     try:
         for step in steps:
-            pieces = tuple([characters.decode(vocabulary.piece(token)) for token in step.tokens])
-            if leading_space and pieces:
-                pieces, leading_space = (pieces[0].removeprefix(" "), *pieces[1:]), False
-            proposal, stop = step.proposal, step.stop or stop
-            times = clock() - began, proposal.draft_seconds, step.seconds
-            activities = proposal.activity, proposal.draft_activity
-            tokens, kept = tuple(step.tokens), len(step.accepted)
-            publish(stops.add(Round(tokens, pieces, step.origins, kept, *times, *activities, step.leaves)))
+            rounds.add(step, clock() - began)
+            stop = step.stop or stop
             if stops.hit:
                 stop = "end"
                 break
             # After the first, a round is sent while the card verifies the next, if that is soon.
-            if len(rounds) == 1 or not main.model.offloaded or step.seconds > _UNNOTICED_SECONDS:
-                send()
+            if not rounds.sent or not main.model.offloaded or step.seconds > _UNNOTICED_SECONDS:
+                rounds.send()
     except CancelledError:
         pass
     finally:
-        send()
-    publish(stops.rest())
-    send()
-    hit = stops.hit if stops.hit in request.stop else None
-    return Answer(tuple(rounds), stop, facts, sampling, request.speculation, clock() - began, devices, hit)
+        rounds.send()
+    rounds.finish()
+    hit, seconds = stops.hit if stops.hit in request.stop else None, clock() - began
+    return Answer(tuple(rounds.sent), stop, facts, sampling, request.speculation, seconds, devices, hit)
 
 
 def _constraint(request: Generate, prompt: BuiltPrompt, vocabulary: Vocabulary) -> Constraint | None:

@@ -13,7 +13,7 @@ class StopStrings:
 
     def __init__(self, strings: Iterable[str]) -> None:
         self.hit: str | None = None
-        self._strings = [each for each in strings if each]
+        self.strings = [each for each in strings if each]
         self._waiting: deque[Round] = deque()
         self._text = ""  # of the waiting rounds
 
@@ -23,13 +23,13 @@ class StopStrings:
         # Token by token, so that the end does not depend on how many guesses were kept.
         for count, piece in enumerate(new.pieces, 1):
             self._text += piece
-            if found := [(self._text.find(each), each) for each in self._strings if each in self._text]:
+            if found := [(self._text.find(each), each) for each in self.strings if each in self._text]:
                 length, self.hit = min(found)
                 self._waiting[-1] = replace(
                     new, tokens=new.tokens[:count], pieces=new.pieces[:count], kept=min(new.kept, count)
                 )
                 return self._cut(length)
-        safe, ready = unfinished(self._text, self._strings), []
+        safe, ready = unfinished(self._text, self.strings), []
         while self._waiting and (size := sum(map(len, self._waiting[0].pieces))) <= safe:
             ready.append(self._waiting.popleft())
             self._text, safe = self._text[size:], safe - size

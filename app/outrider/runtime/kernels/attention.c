@@ -133,7 +133,7 @@ INLINE void weigh(const Plan *plan, float *scores, Sums *sums, const uint16_t *m
         s[i] = mul_add(load_f16(mask + i * LANES), splat(slope), s[i]);
         top = larger(s[i], top);
     }
-    if (any_above(top, sums->highest)) {
+    if (lanes_above(top, sums->highest)) {
         top = splat(largest_of(top));
         const floats shrink = exponential(sums->highest - top);
         for (int i = 0; i < plan->value_size; i += LANES)

@@ -5,7 +5,7 @@
 #include "export.h"
 #include "simd.h"
 
-enum { STRETCH = 256, MOST_STRETCHES = 2048, MOST_NEAR = 128, MOST_RANKS = 8 };
+enum { STRETCH = 256, STREAMS = 4, MOST_STRETCHES = 2048, MOST_NEAR = 128, MOST_RANKS = 8 };
 
 #define GOLDEN 0x9E3779B97F4A7C15u
 #define ROUNDING 1e-3f // more than a float loses on any logit that matters
@@ -38,36 +38,54 @@ EXPORT void outrider_mark_lucky(uint64_t stream, uint64_t least, int size, unsig
     for (int token = 0; token < size; token++, stream += GOLDEN) lucky[token] = mixed(stream) >= least;
 }
 
+// The last stretches overlap, so that each is whole.
+INLINE int start_of(int stretch, int size) {
+    return (stretch + 1) * STRETCH < size ? stretch * STRETCH : size - STRETCH;
+}
+
+// The largest logit of each stretch, and of all. One stream of reads alone would leave the memory idle.
+static float find_maxima(const float *logits, int size, int per_stream, float *maxima) {
+    floats best = splat(-INFINITY);
+    for (int stretch = 0; stretch < per_stream; stretch++) {
+        const float *from[STREAMS];
+        floats top[STREAMS];
+        UNROLLED(i, STREAMS) from[i] = logits + start_of(i * per_stream + stretch, size);
+        UNROLLED(i, STREAMS) top[i] = splat(-INFINITY);
+        for (int at = 0; at < STRETCH; at += LANES) {
+            UNROLLED(i, STREAMS) top[i] = larger(load(from[i] + at), top[i]);
+        }
+        UNROLLED(i, STREAMS) maxima[i * per_stream + stretch] = largest_of(top[i]);
+        UNROLLED(i, STREAMS) best = larger(top[i], best);
+    }
+    return largest_of(best);
+}
+
 // Every token within `margin` of the best, best first. None if they are too many, or the best is no number.
 static int near_best(const float *logits, int size, float margin, Entry *near) {
-    const int whole = size / STRETCH;
-    float maxima[MOST_STRETCHES], best = -INFINITY;
-    if (whole >= MOST_STRETCHES) return 0;
-    for (int stretch = 0; stretch < whole; stretch++) {
-        const float *at = logits + stretch * STRETCH;
-        floats top[2] = {splat(-INFINITY), splat(-INFINITY)};
-        UNROLLED(line, STRETCH / 16) prefetch((uintptr_t)at + 4096 + 64 * line);
-        UNROLLED(i, STRETCH / LANES) top[i % 2] = larger(load(at + i * LANES), top[i % 2]);
-        maxima[stretch] = largest_of(larger(top[0], top[1]));
-        best = maxima[stretch] > best ? maxima[stretch] : best;
+    if (size > MOST_STRETCHES * STRETCH) return 0;
+    float padded[STRETCH];
+    if (size < STRETCH) {
+        for (int token = 0; token < STRETCH; token++) padded[token] = token < size ? logits[token] : -INFINITY;
+        logits = padded, size = STRETCH;
     }
-    maxima[whole] = INFINITY;
-    for (int token = whole * STRETCH; token < size; token++)
-        best = logits[token] > best ? logits[token] : best;
+    const int stretches = (size + STRETCH - 1) / STRETCH;
+    float maxima[MOST_STRETCHES];
+    const float best = find_maxima(logits, size, (stretches + STREAMS - 1) / STREAMS, maxima);
     if (!isfinite(best)) return 0;
 
-    const float least = best - margin - ROUNDING;
+    const float below = nextafterf(best - margin - ROUNDING, -INFINITY);
     int count = 0;
-    for (int stretch = 0; stretch <= whole; stretch++) {
-        if (maxima[stretch] < least) continue;
-        const int end = stretch < whole ? (stretch + 1) * STRETCH : size;
-        for (int token = stretch * STRETCH; token < end; token++) {
-            if (!(logits[token] >= least)) continue;
-            if (count == MOST_NEAR) return 0;
-            int place = count++;
-            for (; place && near[place - 1].logit < logits[token]; place--) near[place] = near[place - 1];
-            near[place] = (Entry){logits[token], token};
-        }
+    for (int stretch = 0; stretch < stretches; stretch++) {
+        if (maxima[stretch] <= below) continue;
+        for (int start = start_of(stretch, size), at = start; at < start + STRETCH; at += LANES)
+            for (unsigned lanes = lanes_above(load(logits + at), splat(below)); lanes; lanes &= lanes - 1) {
+                const int token = at + __builtin_ctz(lanes);
+                if (token < stretch * STRETCH) continue;
+                if (count == MOST_NEAR) return 0;
+                int place = count++;
+                for (; place && near[place - 1].logit < logits[token]; place--) near[place] = near[place - 1];
+                near[place] = (Entry){logits[token], token};
+            }
     }
     return count;
 }

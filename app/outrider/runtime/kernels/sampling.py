@@ -30,7 +30,7 @@ class Contest:
         self._tokens, self._shares = contest.tokens, contest.shares
 
     def __call__(self, logits: Logits, position: int, ranks: int) -> Ranking | None:
-        count = self._run(ctypes.byref(c_float.from_buffer(logits.data)), len(logits), position, ranks)
+        count = self._run(ctypes.byref(c_float.from_buffer(logits)), len(logits), position, ranks)
         return (self._tokens[:count], self._shares[:count]) if count else None
 
 

@@ -45,7 +45,7 @@ INLINE void prefetch(uintptr_t at) { _mm_prefetch((const char *)at, _MM_HINT_T1)
 INLINE floats load_f16(const void *at) { return _mm512_cvtph_ps(LOAD_256(at)); }
 INLINE floats load_i8(const void *at) { return to_floats((ints)_mm512_cvtepi8_epi32(LOAD_128(at))); }
 INLINE floats low_f16(words v) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((native)v)); }
-INLINE bool any_above(floats a, floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+INLINE unsigned lanes_above(floats a, floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
 INLINE native repeat_128(const void *at) { return _mm512_broadcast_i32x4(LOAD_128(at)); }
 
 #define FOLD_TO_256(op, v)                                                                                   \
@@ -73,7 +73,9 @@ INLINE floats low_f16(words v) {
     const native low = (native)(v & 0xffff);
     return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
-INLINE bool any_above(floats a, floats b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ)); }
+INLINE unsigned lanes_above(floats a, floats b) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ));
+}
 INLINE native repeat_128(const void *at) { return _mm256_broadcastsi128_si256(LOAD_128(at)); }
 
 #define FOLD_TO_256(op, v) (v)
