@@ -65,8 +65,8 @@ class FakeModel:
     def keep(self, path):
         self.tokens += [self._tree[node] for node in path]
 
-    def read(self, tokens, on_progress=None, prompt=False, on_pass=None):
-        row = self.decode(tokens, 1)[0]
+    def read(self, tokens, on_progress=None, prompt=False, on_pass=None, meanwhile=None):
+        row = self.decode(tokens, 1, (), meanwhile)[0]
         if on_pass:
             on_pass(len(tokens))
         return row

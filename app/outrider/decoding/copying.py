@@ -19,20 +19,25 @@ class Copies:
 
     def follow(self, text: list[int], known: int, survival: float, limit: int) -> list[Scored]:
         """How `text`, whose guesses hold with the chance `survival`, would go on by copies alone."""
-        copies, end, chance_of = [], len(text), self._odds.chance
-        while len(text) - known < limit and survival > HOPELESS:
-            if (found := self._found.get(path := tuple(text[known:]))) is None:
-                found = self._found[path] = self._look_up(text, known)
-            if not found:
+        copies: list[Scored] = []
+        path = tuple(text[known:])
+        while len(path) < limit and survival > HOPELESS:
+            if (found := self._found.get(path)) is None:
+                found = self._found[path] = []
+                for copier in self._copiers:
+                    found += copier.propose(text, known)
+            best, chance = None, -1.0
+            for each in found:
+                if (own := self._odds.chance(each.clues)) > chance:
+                    best, chance = each, own
+            if best is None or best.token in self._end_tokens:
                 break
-            chance, token, clues = max([(chance_of(clues), token, clues) for token, clues in found])
-            if token in self._end_tokens:
-                break
-            chance *= max(_CAUTION, chance**0.5)
-            copies.append(Scored(token, chance, clues, Origin.COPY))
-            text.append(token)
+            chance *= _CAUTION if chance < _CAUTION**2 else chance**0.5
+            copies.append(Scored(best.token, chance, best.clues, Origin.COPY))
+            text.append(best.token)
+            path += (best.token,)
             survival *= chance
-        del text[end:]
+        del text[len(text) - len(copies) :]
         return copies
 
     def end_round(self, text: list[int], new: int) -> list[list[Candidate]]:
@@ -41,9 +46,3 @@ class Copies:
         candidates = [self._found.get(tokens[:place], []) for place in range(new)]
         self._found.clear()
         return candidates
-
-    def _look_up(self, text: list[int], known: int) -> list[Candidate]:
-        found = []
-        for copier in self._copiers:
-            found += copier.propose(text, known)
-        return found

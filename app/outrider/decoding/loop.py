@@ -75,7 +75,8 @@ def speculate(
     main.tap([layer for each in policy.proposers for layer in each.taps])
     cached = min(shared_length(main.tokens, text), len(text) - 1)
     main.rewind(min([cached, *(each.resume(cached) for each in policy.proposers)]))
-    rows = main.read(text[len(main.tokens) :], on_progress, True, show_read)[None]
+    while_reading = policy.meanwhile if main.offloaded else None
+    rows = main.read(text[len(main.tokens) :], on_progress, True, show_read, while_reading)[None]
     while True:
         seconds, known = clock() - began, len(text)
         children = {key: node for node, key in enumerate(zip(proposal.parents, proposal.tokens, strict=True))}

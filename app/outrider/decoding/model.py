@@ -57,11 +57,12 @@ class Model(Protocol):
         on_progress: OnProgress | None = None,
         prompt: bool = False,
         on_pass: Callable[[int], None] | None = None,
+        meanwhile: Callable[[], None] | None = None,
     ) -> Logits:
         """Append any number of tokens and return the logits after the last. Raises `CancelledError`.
 
         The end of a `prompt` is a place that a later answer is likely to rewind to.
-        `on_pass` hears the width of each pass that this takes.
+        `on_pass` hears the width of each pass that this takes. `meanwhile` goes with the last.
         """
 
     def tap(self, layers: Sequence[int]) -> None:

@@ -125,6 +125,7 @@ class LlamaModel:
         on_progress: OnProgress | None = None,
         prompt: bool = False,
         on_pass: Callable[[int], None] | None = None,
+        meanwhile: Callable[[], None] | None = None,
     ) -> Logits:
         starts = list(range(0, len(tokens), self.chunk_size))
         if len(starts) > 1 and len(tokens) - starts[-2] <= BATCH_TOKENS:
@@ -143,7 +144,7 @@ class LlamaModel:
                 self._cache.checkpoint(len(self.tokens), lasting=True)
         if on_progress:
             on_progress(starts[-1] / len(tokens))
-        row: Logits = self.decode(tokens[starts[-1] :], 1)[0]
+        row: Logits = self.decode(tokens[starts[-1] :], 1, (), meanwhile)[0]
         if on_pass:
             on_pass(len(tokens) - starts[-1])
         return row

@@ -4,10 +4,10 @@ from bisect import bisect
 
 from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clue
-from outrider.decoding.proposers.ngram_index import Cursor, NgramIndex, matching
+from outrider.decoding.proposers.ngram_index import LONGEST, Cursor, NgramIndex, matching
 from outrider.decoding.proposers.spelling import Piece, no_piece, spelling_clues
 
-_LEVELS = (0, 0, 1, 2, 3, 4, 4, 5, 5, 5, 5, 5) + (6,) * 12 + (7,) * 24 + (8,)  # by length, up to the longest
+_LENGTH_EDGES = (2, 3, 4, 5, 7, 12, 24, LONGEST)
 _SHORT_MATCH = 2  # tokens: it says little unless its last token is seldom followed by another
 _HABIT_EDGES = (0.2, 0.4, 0.6, 0.9)
 _CLOSE = 12  # tokens
@@ -44,16 +44,16 @@ class CopyClues:
 
     def _matched(self, text: list[int], place: int, length: int, clues: list[Clue]) -> Candidate:
         index = self.index
-        followers = index.followers.of(text[-1]).tokens
+        followers = index.followers.of(text[-1])[0]
         times = len(followers)
         habit = 1 + bisect(_HABIT_EDGES, followers.count(text[place]) / times) if times > 1 else 0
         clues += (
-            ("own match length" if place >= index.answer_start else "match length", _LEVELS[length]),
+            ("own match length" if place >= index.answer_start else "match length", bisect(_LENGTH_EDGES, length)),
             ("near", place - length in index.near),
             ("habit" if length <= _SHORT_MATCH else "long habit", habit),
         )
         if length < _CLOSE:
-            shared = set(text[max(0, place - _CLOSE) : place - length]).intersection(text[-_CLOSE:-length])
+            shared = set(text[place - _CLOSE if place > _CLOSE else 0 : place - length]).intersection(text[-_CLOSE:-length])
             clues.append(("shared words", bisect(_SHARED_EDGES, len(shared))))
         return self._candidate(text, place, clues)
 

@@ -1,17 +1,12 @@
 """What has followed each token of late, and where."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 MOST = 32  # occurrences of a token that are kept
 _PLACE_BITS = 32
 
-
-class Followed(NamedTuple):
-    tokens: list[int]  # the latest last
-    places: list[int]
+Followed = tuple[list[int], list[int]]  # the tokens and their places, the latest last
 
 
 class Followers:
@@ -27,24 +22,26 @@ class Followers:
     def of(self, token: int) -> Followed:
         if (found := self._found.get(token)) is None:
             start, end = self._span(token)
-            latest = slice(max(start, end - MOST), end)
-            found = Followed(self._tokens[latest].tolist(), self._places[latest].tolist())
-            self._found[token] = found
+            found = self._found[token] = self._tokens[start:end].tolist(), self._places[start:end].tolist()
         return found
 
     def count(self, token: int) -> int:
         """Up to `MOST`."""
         if found := self._found.get(token):
-            return len(found.tokens)
+            return len(found[0])
         start, end = self._span(token)
-        return min(end - start, MOST)
+        return end - start
 
     def add(self, token: int, follower: int, place: int) -> None:
         tokens, places = self.of(token)
         tokens.append(follower)
         places.append(place)
-        del tokens[:-MOST], places[:-MOST]
+        if len(tokens) > MOST:
+            del tokens[0], places[0]
 
     def _span(self, token: int) -> tuple[int, int]:
-        starts = self._starts
-        return (starts[token], starts[token + 1]) if token + 1 < len(starts) else (0, 0)
+        """Of its latest occurrences in the prompt."""
+        if token + 1 >= len(self._starts):
+            return 0, 0
+        start, end = self._starts[token], self._starts[token + 1]
+        return start if end - start < MOST else end - MOST, end

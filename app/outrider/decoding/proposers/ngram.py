@@ -15,44 +15,52 @@ _LEAD_IN = 8
 
 
 class NgramProposer(Proposer):
-    def __init__(self, before: Sequence[int] = (), piece: Piece = no_piece) -> None:
+    def __init__(self, before: Sequence[int] = (), piece: Piece = no_piece, prompt: Sequence[int] = ()) -> None:
         self._piece = piece
         self._logits: Logits | None = None
         self._hint: Hint | None = None
-        self._text, self._start = list(before), len(before)  # the text follows, with its guesses
-        self._clues: CopyClues | None = None  # with the prompt's index, which can wait for the first token
+        self._text, self._start = [*before, *prompt], len(before)  # the text follows, with its guesses
+        self._clues: CopyClues | None = None  # with the prompt's index, which no first token waits for
         self._cursors: dict[tuple[int, ...], Cursor] = {}  # by the guesses that lead there
 
     @classmethod
     def create(cls, setup: Setup) -> Self:
         # Each is led in by the prompt's end, so that an answer that starts like it matches at once.
         before = [token for extra in setup.extra_texts for token in (*setup.prompt[-_LEAD_IN:], *extra)]
-        return cls(before, setup.piece)
+        return cls(before, setup.piece, setup.prompt)
 
     def hint(self, logits: Logits | None) -> None:
         self._logits, self._hint = logits, None
 
+    def meanwhile(self) -> None:
+        self._clues = self._clues or self._indexed()
+
     def propose(self, text: list[int], known: int) -> list[Candidate]:
-        indexed = self._clues.index.length if self._clues else self._start
-        self._text[indexed:] = text[indexed - self._start :]
-        text, known = self._text, known + self._start
-        self._clues = self._clues or CopyClues(NgramIndex(text[:known]), self._start, self._piece)
-        index = self._clues.index
+        start, place = self._start, len(text) - known
+        if not (clues := self._clues):
+            self._text[start:] = text[:known]
+            clues = self._clues = self._indexed()
+        index = clues.index
+        self._text[index.length :] = text[index.length - start :]
+        text, known = self._text, known + start
         if index.length < known or not self._cursors:
             index.extend(text, known)
             self._cursors = {(): index.cursor}
-        cursor, place = self._cursor(index, text, tuple(text[known:])), len(text) - known
-        found = self._clues.candidates(cursor, text)
+        cursor = self._cursor(index, tuple(text[known:]))
+        found = clues.candidates(cursor, text)
         if self._logits is None or place >= len(PLACES) or not found:
             return found
         hint = self._hint = self._hint or Hint(self._logits, text[known - 1])
-        favourites = hint.favourites(index.followers.of(text[-1]).tokens)
+        favourites = hint.favourites(index.followers.of(text[-1])[0])
         if favourites and favourites[0] not in [each.token for each in found]:
-            found.append(self._clues.rival(favourites[0], cursor, text))
-        return [Candidate(token, (*clues, *hint.clues(token, place, favourites))) for token, clues in found]
+            found.append(clues.rival(favourites[0], cursor, text))
+        return [Candidate(each.token, (*each.clues, *hint.clues(each.token, place, favourites))) for each in found]
 
-    def _cursor(self, index: NgramIndex, text: list[int], path: tuple[int, ...]) -> Cursor:
-        if path not in self._cursors:
-            before = self._cursor(index, text, path[:-1])
-            self._cursors[path] = index.advance(before, text, index.length + len(path))
-        return self._cursors[path]
+    def _indexed(self) -> CopyClues:
+        return CopyClues(NgramIndex(self._text), self._start, self._piece)
+
+    def _cursor(self, index: NgramIndex, path: tuple[int, ...]) -> Cursor:
+        if (cursor := self._cursors.get(path)) is None:
+            before = self._cursor(index, path[:-1])
+            cursor = self._cursors[path] = index.advance(before, self._text, index.length + len(path))
+        return cursor

@@ -41,7 +41,7 @@ class NgramIndex:
         self._in_prompt = cache(PromptGrams(tokens, _GRAMS).find)  # the dicts hold only what follows it
         # Each n-gram's latest continuation. The text's own tail has none yet, so it cannot match itself.
         self._latest: dict[tuple[int, ...], int] = {}
-        self._first: dict[tuple[int, int], int] = {}
+        self._first: dict[tuple[int, ...], int] = {}
         self.length = self.answer_start = len(text)
         self.cursor = Cursor(*self._look_up(text, len(text)))
 
@@ -50,12 +50,12 @@ class NgramIndex:
         match, length, track, strength, run, edited = cursor
         token = text[end - 1]
         if match and text[match] == token:
-            match, length = match + 1, min(length + 1, LONGEST)
+            match, length = match + 1, length + (length < LONGEST)
         else:
             match, length = self._look_up(text, end)
 
         if track and text[track] == token:
-            track, strength, run, edited = track + 1, min(strength + 1, _STRONGEST), run + 1, 0
+            track, strength, run, edited = track + 1, strength + (strength < _STRONGEST), run + 1, 0
         elif track:
             # Expect the edit to replace one token, unless this token turns up nearby.
             broke_at = track - 1 if edited else track
@@ -73,15 +73,14 @@ class NgramIndex:
 
     def extend(self, text: list[int], end: int) -> None:
         for position in range(self.length, end):
+            tail, cursor = tuple(text[max(0, position - _GRAMS[-1]) : position]), self.cursor
             for size in _GRAMS:
-                if size <= position:
-                    self._latest[tuple(text[position - size : position])] = position
+                self._latest[tail[-size:]] = position
             self.followers.add(text[position - 1], text[position], position)
-            self._first.setdefault((text[position - 2], text[position - 1]), position)
-            match, length = self.cursor[:2]
-            if length >= _PHRASE and text[match] == text[position]:
-                self.near.update(range(match + 1, match + _NEAR))
-            self.cursor = self.advance(self.cursor, text, position + 1)
+            self._first.setdefault(tail[-2:], position)
+            if cursor.length >= _PHRASE and text[cursor.match] == text[position]:
+                self.near.update(range(cursor.match + 1, cursor.match + _NEAR))
+            self.cursor = self.advance(cursor, text, position + 1)
         self.length = end
 
     def first(self, pair: tuple[int, int]) -> int:
@@ -91,7 +90,7 @@ class NgramIndex:
         return self._latest.get(gram) or self._in_prompt(gram)[1]
 
     def _look_up(self, text: list[int], end: int) -> tuple[int, int]:
-        if not end or not (places := self.followers.of(text[end - 1]).places):
+        if not end or not (places := self.followers.of(text[end - 1])[1]):
             return 0, 0
         match, length = places[-1], 1
         # Most pairs are new, and this is the quicker way to tell. The tail's own may be on record.
@@ -107,7 +106,6 @@ class NgramIndex:
 
 def matching(text: list[int], place: int, end: int, length: int) -> int:
     """How many tokens before `place` equal those before `end`, given that `length` do."""
-    most = min(LONGEST, place)
-    while length < most and text[place - length - 1] == text[end - length - 1]:
+    while length < LONGEST and length < place and text[place - length - 1] == text[end - length - 1]:
         length += 1
     return length
