@@ -4,10 +4,10 @@ from collections.abc import Callable, Container, Sequence
 from functools import partial
 from operator import attrgetter
 
-from outrider.decoding.copying import Copies
+from outrider.decoding.copying import Copies, Found
 from outrider.decoding.loop import Policy
 from outrider.decoding.model import Timed
-from outrider.decoding.planning.acceptance import Acceptance, Candidate, Scored
+from outrider.decoding.planning.acceptance import Acceptance, Scored
 from outrider.decoding.planning.doze import Doze
 from outrider.decoding.planning.holding import Holding
 from outrider.decoding.planning.odds import Odds
@@ -87,7 +87,7 @@ class Auto(Policy):
         self._schedule.note(new, width)
         self._lessons += [
             partial(self._learn_cost, width, start, seconds, self._holding.run),
-            partial(self._learn_odds, self._plan, text[start:], self._copies.end_round(text, new)),
+            partial(self._learn_odds, self._plan, text[start:], self._copies.end_round()),
         ]
 
     def meanwhile(self) -> None:
@@ -109,9 +109,9 @@ class Auto(Policy):
         if not costs.stalled(width, seconds, expected) and costs.observe(width, position, seconds, run):
             self._retries.doubt_all()
 
-    def _learn_odds(self, plan: Plan, tokens: list[int], copies: list[list[Candidate]]) -> None:
-        for token, found in zip(tokens, copies, strict=True):
-            for copy in found:
+    def _learn_odds(self, plan: Plan, tokens: list[int], copies: Found) -> None:
+        for place, token in enumerate(tokens):
+            for copy in copies.get(tuple(tokens[:place]), ()):
                 self._acceptance.odds.learn(copy.clues, copy.token == token)
         # Guesses that were trimmed off can be scored too, as far as the chain before them held.
         for place, (guess, token) in enumerate(zip(plan.chain, tokens, strict=False)):
@@ -179,7 +179,7 @@ class Auto(Policy):
             return Activity.TOO_FEW_KEPT
         activity, read, probe, skip = self._schedule.decide(
             self._plan,
-            cost._replace(entry=cost.entry + self._holding.entry),
+            cost._replace(entry=cost.entry + entry) if (entry := self._holding.entry) else cost,
             self._acceptance.forecast,
             wanted,
         )

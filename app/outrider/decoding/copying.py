@@ -11,11 +11,13 @@ from outrider.decoding.records import Origin
 # Odds multiply along a chain, and so do their errors. The chains that look best are the overrated ones.
 _CAUTION = 0.9  # at most: a sure copy has little room to be wrong in
 
+Found = dict[tuple[int, ...], list[Candidate]]  # by the guesses before them
+
 
 class Copies:
     def __init__(self, copiers: Sequence[Proposer], odds: Odds, end_tokens: Container[int]) -> None:
         self._copiers, self._odds, self._end_tokens = copiers, odds, end_tokens
-        self._found: dict[tuple[int, ...], list[Candidate]] = {}  # in this round, by the guesses before them
+        self._found: Found = {}
 
     def follow(self, text: list[int], known: int, survival: float, limit: int) -> list[Scored]:
         """How `text`, whose guesses hold with the chance `survival`, would go on by copies alone."""
@@ -40,9 +42,7 @@ class Copies:
         del text[len(text) - len(copies) :]
         return copies
 
-    def end_round(self, text: list[int], new: int) -> list[list[Candidate]]:
-        """The candidates that were looked up for each of the `new` tokens, verified or not."""
-        tokens = tuple(text[len(text) - new :])
-        candidates = [self._found.get(tokens[:place], []) for place in range(new)]
-        self._found.clear()
-        return candidates
+    def end_round(self) -> Found:
+        """All that was looked up in it, verified or not."""
+        found, self._found = self._found, {}
+        return found

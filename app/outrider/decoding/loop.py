@@ -56,9 +56,9 @@ def speculate(
     limit = None if max_tokens is None else len(text) + max_tokens
 
     def show(start: int, kept: Sequence[int]) -> None:
+        seen = Pass(start, text[start : start + len(kept)], None)
         for each in policy.proposers:
-            hidden = main.hidden(each.taps, kept) if each.taps else None
-            each.observe(Pass(start, text[start : start + len(kept)], hidden))
+            each.observe(Pass(start, seen.tokens, main.hidden(each.taps, kept)) if each.taps else seen)
 
     def show_read(width: int) -> None:
         show(len(main.tokens) - width, range(width))
@@ -79,14 +79,13 @@ def speculate(
     rows = main.read(text[len(main.tokens) :], on_progress, True, show_read, while_reading)[None]
     while True:
         seconds, known = clock() - began, len(text)
-        children = {key: node for node, key in enumerate(zip(proposal.parents, proposal.tokens, strict=True))}
         accepted: list[int] = []
         stop: Stop | None = None
         node = -1
         # Every token is the main model's own pick. A guess only tells us that another row is valid too.
         while (token := sampler.pick(rows[node + 1], text)) not in end_tokens:
             text.append(token)
-            if (node := children.get((node, token), -1)) < 0:
+            if (node := proposal.child(node, token)) < 0:
                 break
             accepted.append(node)
         else:
@@ -97,7 +96,7 @@ def speculate(
             stop = "context"
         if width:
             pending = width - len(rows) + 1
-            show(known - pending, [*range(pending), *(pending + node for node in accepted)])
+            show(known - pending, [*range(pending), *[pending + node for node in accepted]])
             policy.learn(text, len(text) - known, width, seconds)
         if proposal.leaves:
             main.keep(accepted)

@@ -39,7 +39,7 @@ class Activity(StrEnum):
         return _SENTENCES[self]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would take four times as long in every round
 class Proposal:
     """Guesses to verify in one pass. Each follows an earlier one, its parent, or the text (-1)."""
 
@@ -52,8 +52,15 @@ class Proposal:
     draft_activity: Activity | None = None  # what the draft did, or why it sat out
     leaves: int = 0  # the last so many guesses are beside the chain
 
+    def child(self, parent: int, token: int) -> int:
+        """The guess of that token after that parent, or -1."""
+        for node in range(parent + 1, len(self.tokens)):
+            if self.tokens[node] == token and self.parents[node] == parent:
+                return node
+        return -1
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Verified:
     tokens: list[int]
     proposal: Proposal

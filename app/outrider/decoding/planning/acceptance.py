@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outrider.decoding.planning.odds import COPY, DOUBTED_COPY, DRAFT, EXTRA_TEXT, RUNNER_UP, Clues, Odds
+from outrider.decoding.planning.odds import (
+    CLUES,
+    COPY,
+    DOUBTED_COPY,
+    DRAFT,
+    EXTRA_TEXT,
+    RUNNER_UP,
+    Clues,
+    Odds,
+)
 from outrider.decoding.planning.prices import Forecast
 from outrider.decoding.records import Origin
 
@@ -15,13 +24,11 @@ RANKS = 8  # candidates that a model proposer gives
 LIKELY = 0.7  # a copy with better odds needs no draft to find it, at most to confirm it
 _CONFIDENCE_EDGES = (0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
 _SHARE_EDGES = (0.01, 0.025, 0.05, 0.1, 0.18, 0.28)
-_BY_CONFIDENCE = [(DRAFT, ("confidence", level)) for level in range(len(_CONFIDENCE_EDGES) + 1)]
-_BY_SHARE = [(RUNNER_UP, ("share", level)) for level in range(len(_SHARE_EDGES) + 1)]
+_BY_CONFIDENCE = [(DRAFT, clue) for clue in CLUES["confidence"]]
+_BY_SHARE = [(RUNNER_UP, clue) for clue in CLUES["share"]]
 _COPY_EDGES = (0.25, 0.5, 0.8)
 # By how sure a copy is that agrees with the draft's guess, from 0 for none, and then by share.
-_RUNNERS_UP = [
-    [(*clues, ("beside copy", agreement)) for clues in _BY_SHARE] for agreement in range(len(_COPY_EDGES) + 2)
-]
+_RUNNERS_UP = [[(*clues, beside) for clues in _BY_SHARE] for beside in CLUES["beside copy"]]
 _USUAL_RUNNERS_UP = slice(4, 1, -1)  # the shares of a second, third and fourth choice
 _USUAL_SHARES = np.array((0.09, 0.13, 0.13, 0.12, 0.12, 0.12, 0.1, 0.19))  # of guesses, by confidence
 _SHARE_MEMORY = 0.95

@@ -12,12 +12,6 @@ from collections.abc import Sequence
 Clue = tuple[str, int]
 Clues = Sequence[Clue]
 
-COPY: Clue = ("copy", 0)
-DRAFT: Clue = ("draft", 0)
-DOUBTED_COPY: Clue = ("doubted copy", 0)  # a copy where the draft guessed something else
-EXTRA_TEXT: Clue = ("extra text", 0)  # a copy from outside the conversation
-RUNNER_UP: Clue = ("runner-up", 0)
-
 # Where the weights start, by clue and level: the output of tests/benchmarks/fit_odds.py.
 PRIORS: dict[str, tuple[float, ...]] = {
     "copy": (0.0,),
@@ -63,6 +57,12 @@ PRIORS: dict[str, tuple[float, ...]] = {
     "unread level": (-2.8, -1.6, -0.4, 1.6),
     "unread differs": (-0.1, -0.4, -0.9, -2.2),
 }
+# Each clue by its level. A weight is found sooner by these very objects than by equal ones.
+CLUES = {name: [(name, level) for level in range(len(weights))] for name, weights in PRIORS.items()}
+COPY, DRAFT, RUNNER_UP = CLUES["copy"][0], CLUES["draft"][0], CLUES["runner-up"][0]
+DOUBTED_COPY = CLUES["doubted copy"][0]  # a copy where the draft guessed something else
+EXTRA_TEXT: Clue = ("extra text", 0)  # a copy from outside the conversation
+
 _DOUBT, _SOURCE_DRIFT, _CLUE_DRIFT = 0.07, 0.001, 0.0005
 _SOURCE_DOUBTS = {DRAFT: 0.2, RUNNER_UP: 0.2}  # drafts differ more than texts do
 # A run of surprises in one direction means that the text has changed: the source is then in doubt again.
@@ -76,15 +76,15 @@ class Odds:
         # A new proposer's clues need no entry in PRIORS: they start at no weight.
         self._weights: dict[Clue, float] = defaultdict(float)
         for name, weights in PRIORS.items():
-            self._weights.update({(name, level): weight for level, weight in enumerate(weights)})
+            self._weights.update(zip(CLUES[name], weights, strict=True))
         self._doubts: dict[Clue, float] = defaultdict(lambda: _DOUBT, _SOURCE_DOUBTS)
         # By source: a fading sum, and its variance by chance.
         self._surprises: dict[Clue, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
 
     def chance(self, clues: Clues) -> float:
-        total = 0.0
+        total, weights = 0.0, self._weights
         for clue in clues:
-            total += self._weights[clue]
+            total += weights[clue]
         return 1 / (1 + math.exp(-total))
 
     def learn(self, clues: Clues, kept: bool) -> None:

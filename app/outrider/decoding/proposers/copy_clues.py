@@ -3,7 +3,7 @@
 from bisect import bisect
 
 from outrider.decoding.planning.acceptance import Candidate
-from outrider.decoding.planning.odds import COPY, EXTRA_TEXT, Clue
+from outrider.decoding.planning.odds import CLUES, COPY, EXTRA_TEXT, Clue
 from outrider.decoding.proposers.ngram_index import LONGEST, Cursor, NgramIndex, matching
 from outrider.decoding.proposers.spelling import Piece, no_piece, spelling_clues
 
@@ -15,6 +15,11 @@ _SHARED_EDGES = (1, 2, 3, 5)  # of those before a match, and before the text's t
 _COMMON_EDGES = (2, 3, 5, 9)  # times that the copied token has occurred
 _NO_OTHER, _OTHER_AGREES, _OTHER_DIFFERS = range(3)
 
+_LENGTH, _OWN_LENGTH, _RESUMED = CLUES["match length"], CLUES["own match length"], CLUES["resumed run"]
+_PRECEDENT, _HABIT, _LONG_HABIT = CLUES["precedent"], CLUES["habit"], CLUES["long habit"]
+_OTHER, _NEAR, _SHARED = CLUES["other copy"], CLUES["near"], CLUES["shared words"]
+_JUST_USED, _COMMON, _RIVAL = CLUES["just used"], CLUES["common"], CLUES["rival"]
+
 
 class CopyClues:
     def __init__(self, index: NgramIndex, extra: int = 0, piece: Piece = no_piece) -> None:
@@ -22,16 +27,17 @@ class CopyClues:
         self._extra = extra  # tokens at the start that are no part of the conversation
 
     def candidates(self, cursor: Cursor, text: list[int]) -> list[Candidate]:
-        match, track = cursor.match, cursor.track if cursor.track != cursor.match else 0
-        other = "other copy", _NO_OTHER
-        if match and track:
-            other = "other copy", _OTHER_AGREES if text[match] == text[track] else _OTHER_DIFFERS
-        copies = []
+        match, length, track, _, run, _ = cursor
+        other, copies = _NO_OTHER, []
+        if track == match:
+            track = 0
+        elif match and track:
+            other = _OTHER_AGREES if text[match] == text[track] else _OTHER_DIFFERS
         if match:
-            precedent = self._precedent(text, match) if cursor.length > 1 else _NO_OTHER
-            copies.append(self._matched(text, match, cursor.length, [other, ("precedent", precedent)]))
+            precedent = self._precedent(text, match) if length > 1 else _NO_OTHER
+            copies.append(self._matched(text, match, length, [COPY, _OTHER[other], _PRECEDENT[precedent]]))
         if track:
-            copies.append(self._candidate(text, track, [("resumed run", min(cursor.run, 2)), other]))
+            copies.append(self._candidate(text, track, [COPY, _RESUMED[min(run, 2)], _OTHER[other]]))
         return copies
 
     def rival(self, token: int, cursor: Cursor, text: list[int]) -> Candidate:
@@ -40,21 +46,21 @@ class CopyClues:
         place = places[-1 - tokens[::-1].index(token)]
         length = matching(text, place, len(text), 1)
         outdone = (cursor.length > _SHORT_MATCH) + (length < cursor.length)
-        return self._matched(text, place, length, [("rival", outdone)])
+        return self._matched(text, place, length, [COPY, _RIVAL[outdone]])
 
     def _matched(self, text: list[int], place: int, length: int, clues: list[Clue]) -> Candidate:
         index = self.index
-        followers = index.followers.of(text[-1])[0]
+        followers, _ = index.followers.of(text[-1])
         times = len(followers)
         habit = 1 + bisect(_HABIT_EDGES, followers.count(text[place]) / times) if times > 1 else 0
         clues += (
-            ("own match length" if place >= index.answer_start else "match length", bisect(_LENGTH_EDGES, length)),
-            ("near", place - length in index.near),
-            ("habit" if length <= _SHORT_MATCH else "long habit", habit),
+            (_OWN_LENGTH if place >= index.answer_start else _LENGTH)[bisect(_LENGTH_EDGES, length)],
+            _NEAR[place - length in index.near],
+            (_HABIT if length <= _SHORT_MATCH else _LONG_HABIT)[habit],
         )
         if length < _CLOSE:
-            shared = set(text[place - _CLOSE if place > _CLOSE else 0 : place - length]).intersection(text[-_CLOSE:-length])
-            clues.append(("shared words", bisect(_SHARED_EDGES, len(shared))))
+            before = text[place - _CLOSE if place > _CLOSE else 0 : place - length]
+            clues.append(_SHARED[bisect(_SHARED_EDGES, len(set(before).intersection(text[-_CLOSE:-length])))])
         return self._candidate(text, place, clues)
 
     def _precedent(self, text: list[int], match: int) -> int:
@@ -69,6 +75,7 @@ class CopyClues:
         token = text[place]
         if place < self._extra:
             clues.append(EXTRA_TEXT)
-        common = "common", bisect(_COMMON_EDGES, self.index.followers.count(token))
-        spelling = spelling_clues(self._piece(text[-1]), self._piece(token))
-        return Candidate(token, (COPY, *clues, common, ("just used", token in text[-_CLOSE:]), *spelling))
+        clues.append(_COMMON[bisect(_COMMON_EDGES, self.index.followers.count(token))])
+        clues.append(_JUST_USED[token in text[-_CLOSE:]])
+        clues += spelling_clues(self._piece(text[-1]), self._piece(token))
+        return Candidate(token, clues)

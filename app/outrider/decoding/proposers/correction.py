@@ -33,11 +33,11 @@ class Correction:
         if self.main is not None and not self._has_main:
             self._gaps[:], self._has_main = self.main[: len(self._gaps)], True
 
+    @np.errstate(invalid="ignore")  # both may have masked a token
     def compare(self, draft: Logits) -> None:
         """The draft's row at the same place."""
         self.prepare()
-        with np.errstate(invalid="ignore"):  # both may have masked a token
-            self._gaps -= draft[: len(self._gaps)]
+        self._gaps -= draft[: len(self._gaps)]
         self.is_ready, self._is_remembered = True, False
 
     def remember(self) -> None:

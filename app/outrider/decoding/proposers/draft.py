@@ -70,8 +70,8 @@ class DraftProposer(TimedProposer):
         found: list[list[Candidate]] = []
         if compares:
             correction.compare(rows[0])
-        for row, token in zip(rows[back:], [*ahead, _STAND_IN], strict=True):
-            ranking = self._setup.sampler.ranking(row[: self._shared_ids], text, RANKS)
+        for row, token in enumerate([*ahead, _STAND_IN], back):
+            ranking = self._setup.sampler.ranking(rows[row, : self._shared_ids], text, RANKS)
             found.append(ranked(*correction.applied(ranking, place + len(found))))
             text.append(token)
         del text[length:]

@@ -4,21 +4,14 @@ from bisect import bisect
 from collections.abc import Iterable
 
 from outrider.decoding.model import Logits
-from outrider.decoding.planning.odds import Clues
+from outrider.decoding.planning.odds import CLUES, Clues
 
 PLACES = ("first", "second")  # of a chain; further on, the row says nothing
 _BELOW_PICK = (7, 10, 13, 16, 19)  # logits, as are the next two
 _ABOVE_USUAL = (4, 7, 10, 13, 16, 20)
 _LEADS = (-4, -2, 0, 2, 4, 7)
 _SAMPLE = 32  # tokens, whose mean is the usual logit
-
-
-def _levels(name: str, count: int) -> list[list[tuple[str, int]]]:
-    return [[(f"{place} {name}", level) for level in range(count)] for place in PLACES]
-
-
-_HINT, _RISE = _levels("hint", len(_BELOW_PICK) + 1), _levels("rise", len(_ABOVE_USUAL) + 1)
-_LEAD = _levels("lead", len(_LEADS) + 1)
+_HINT, _RISE, _LEAD = ([CLUES[f"{place} {name}"] for place in PLACES] for name in ("hint", "rise", "lead"))
 
 
 class Hint:

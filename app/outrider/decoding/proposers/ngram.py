@@ -15,7 +15,9 @@ _LEAD_IN = 8
 
 
 class NgramProposer(Proposer):
-    def __init__(self, before: Sequence[int] = (), piece: Piece = no_piece, prompt: Sequence[int] = ()) -> None:
+    def __init__(
+        self, before: Sequence[int] = (), piece: Piece = no_piece, prompt: Sequence[int] = ()
+    ) -> None:
         self._piece = piece
         self._logits: Logits | None = None
         self._hint: Hint | None = None
@@ -54,7 +56,9 @@ class NgramProposer(Proposer):
         favourites = hint.favourites(index.followers.of(text[-1])[0])
         if favourites and favourites[0] not in [each.token for each in found]:
             found.append(clues.rival(favourites[0], cursor, text))
-        return [Candidate(each.token, (*each.clues, *hint.clues(each.token, place, favourites))) for each in found]
+        return [
+            Candidate(each.token, (*each.clues, *hint.clues(each.token, place, favourites))) for each in found
+        ]
 
     def _indexed(self) -> CopyClues:
         return CopyClues(NgramIndex(self._text), self._start, self._piece)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from outrider.decoding.planning.odds import Clues
+from outrider.decoding.planning.odds import CLUES, Clues
 
 Piece = Callable[[int], bytes]  # a token's text
 
@@ -20,10 +20,8 @@ _KINDS = {
 }
 _KIND = re.compile(b"|".join(b"(%b)" % pattern for pattern in _KINDS.values()))
 # The last row and column are for a token of no kind.
-_CLUES: list[list[Clues]] = [
-    [((f"after {name}", kind),) for kind in range(len(_KINDS))] + [()] for name in _KINDS
-]
-_CLUES.append([()] * (len(_KINDS) + 1))
+_BY_KINDS: list[list[Clues]] = [[(clue,) for clue in CLUES[f"after {name}"]] + [()] for name in _KINDS]
+_BY_KINDS.append([()] * (len(_KINDS) + 1))
 
 
 def no_piece(token: int) -> bytes:
@@ -31,7 +29,7 @@ def no_piece(token: int) -> bytes:
 
 
 def spelling_clues(piece: bytes, follower: bytes) -> Clues:
-    return _CLUES[_kind(piece)][_kind(follower)]
+    return _BY_KINDS[_kind(piece)][_kind(follower)]
 
 
 @cache
