@@ -206,7 +206,8 @@ class Auto(Policy):
 
     def _ask(self, draft: ModelProposer, text: list[int], cost: DraftCost) -> None:
         """Extend the chain, and `text` with it, for as long as the draft is worth its time."""
-        plan, known, far = self._plan, len(text), cost.ahead > 0
+        plan, known = self._plan, len(text)
+        least = cost.row / cost.first if cost.ahead else 1.0  # copies that it would not read can wait
         while len(plan.chain) < plan.limit and plan.survival > HOPELESS:
             ahead = plan.worth_reading(cost)
             if plan.is_worth_asking(ahead, cost, self._acceptance.forecast):
@@ -218,22 +219,21 @@ class Auto(Policy):
                     if not (going_on := [each for each in weighed if each.token not in self._end_tokens]):
                         plan.copies = []
                         return
-                    self._add(text, max(going_on, key=_CHANCE), far)
+                    self._add(text, max(going_on, key=_CHANCE), least)
                     if not copy or copy.token != text[-1]:
                         break
             elif plan.has_likely_copy:
                 for copy in ahead or plan.copies[:1]:
-                    self._add(text, copy, far)
+                    self._add(text, copy, least)
             else:
                 break
-        if plan.copies and not far:
+        if plan.copies and least > HOPELESS:
             plan.copies = self._copies.follow(text, known, plan.survival, plan.limit)
 
-    def _add(self, text: list[int], guess: Scored, far: bool) -> None:
-        """Unless the draft reads copies `far` ahead, only the next one matters for now."""
+    def _add(self, text: list[int], guess: Scored, least: float) -> None:
         plan = self._plan
         text.append(guess.token)
         plan.add(guess)
         if not plan.copies and plan.survival > _WORTH_FOLLOWING:
-            limit = plan.limit if far else min(plan.limit, len(plan.chain) + 1)
-            plan.copies = self._copies.follow(text, len(text) - len(plan.chain), plan.survival, limit)
+            known = len(text) - len(plan.chain)
+            plan.copies = self._copies.follow(text, known, plan.survival, plan.limit, least)

@@ -9,6 +9,7 @@ enum { STRETCH = 256, STREAMS = 4, MOST_STRETCHES = 2048, MOST_NEAR = 128, MOST_
 
 #define GOLDEN 0x9E3779B97F4A7C15u
 #define ROUNDING 1e-3f // more than a float loses on any logit that matters
+#define SECOND_LOOK 3.0 // logits further down
 
 // Mirrored in sampling.py.
 typedef struct {
@@ -90,28 +91,39 @@ static int near_best(const float *logits, int size, float margin, Entry *near) {
     return count;
 }
 
-// Fills in the pick, then runners-up to make `ranks`. Returns how many, or 0 if tokens further down have a
-// say.
-EXPORT int outrider_contest(Contest *contest, const float *logits, int size, int position, int ranks) {
-    Entry near[MOST_NEAR];
-    const double margin = ranks ? fmax(contest->reach, contest->rivals_within) : contest->reach;
-    int count = near_best(logits, size, (float)margin, near);
-    if (!count) return 0;
+// The winner among the `count` that are near the best, or -1 if those further down decide whether top-p lets
+// it in. They weigh at most `unseen`. Leaves each token's score for a ranking.
+static int winner_of(const Contest *contest, const Entry *near, int count, double unseen, int position,
+                     double *scores) {
     const uint64_t unmixed = mixed(contest->mixed_seed + (uint64_t)(position + 1) * GOLDEN);
     const uint64_t stream = unmixed ^ unmixed >> 31;
-    if (contest->top_k && contest->top_k < count) count = (int)contest->top_k;
-
-    double weights[MOST_NEAR], best = -INFINITY, mass = 0, mass_before = 0, total = 0;
+    double before[MOST_NEAR], mass = 0, best = -INFINITY;
+    for (int i = 0; i < count; i++) before[i] = mass, mass += exp((double)near[i].logit - near[0].logit);
     int winner = 0;
     for (int i = 0; i < count; i++) {
         const double gap = (double)near[i].logit - near[0].logit;
         const double noise = contest->temperature ? contest->temperature * gumbel(stream, near[i].token) : 0;
-        if (gap >= contest->floor && gap + noise > best) winner = i, best = gap + noise, mass_before = mass;
-        mass += exp(gap);
-        weights[i] = gap + contest->trust_in_noise * noise;
+        const bool may_survive = gap >= contest->floor && (!i || before[i] < contest->top_p * (mass + unseen));
+        if (may_survive && gap + noise > best) winner = i, best = gap + noise;
+        scores[i] = gap + contest->trust_in_noise * noise;
     }
-    // The tokens that were not found only add to the mass, so whatever passes top-p here passes it anyway.
-    if (winner && mass_before >= contest->top_p * mass) return 0;
+    return winner && before[winner] >= contest->top_p * mass ? -1 : winner;
+}
+
+// Fills in the pick, then runners-up to make `ranks`. Returns how many, or 0 if tokens further down have a
+// say.
+EXPORT int outrider_contest(Contest *contest, const float *logits, int size, int position, int ranks) {
+    Entry near[MOST_NEAR];
+    double weights[MOST_NEAR], total = 0;
+    double margin = ranks ? fmax(contest->reach, contest->rivals_within) : contest->reach;
+    const int field = contest->top_k && contest->top_k < size ? (int)contest->top_k : size;
+    int count = 0, winner = -1;
+    for (int attempt = 0; attempt < 2 && winner < 0; attempt++, margin += SECOND_LOOK) {
+        if (!(count = near_best(logits, size, (float)margin, near))) return 0;
+        count = count < field ? count : field;
+        winner = winner_of(contest, near, count, (field - count) * exp(-margin), position, weights);
+    }
+    if (winner < 0) return 0;
     contest->tokens[0] = near[winner].token;
     if (!ranks) return 1;
 
