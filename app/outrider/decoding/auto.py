@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial
-from operator import attrgetter
 
 from outrider.decoding.copying import Copies, Found
 from outrider.decoding.loop import Policy
@@ -19,7 +18,6 @@ from outrider.decoding.records import Activity, Origin, Proposal
 
 _WORTH_FOLLOWING = 0.2  # a guess with better odds is carried on by copies
 _FORGETTING = 0.003  # per token that the draft sits out
-_CHANCE = attrgetter("chance")
 
 
 class Auto(Policy):
@@ -93,6 +91,7 @@ class Auto(Policy):
     def meanwhile(self) -> None:
         while self._lessons:
             self._lessons.pop(0)()
+        self._schedule.review()
         if self._holding.home and not self._doze.rounds:
             self._reprice()
         super().meanwhile()
@@ -215,11 +214,10 @@ class Auto(Policy):
                     copy = plan.copies[0] if plan.copies else None
                     weighed = self._acceptance.weigh(drafted, copy, plan.least_rival)
                     plan.weighed[len(plan.chain)] = weighed
-                    # An end needs no row: nothing follows it.
-                    if not (going_on := [each for each in weighed if each.token not in self._end_tokens]):
+                    if not (guess := self._likeliest(weighed)):
                         plan.copies = []
                         return
-                    self._add(text, max(going_on, key=_CHANCE), least)
+                    self._add(text, guess, least)
                     if not copy or copy.token != text[-1]:
                         break
             elif plan.has_likely_copy:
@@ -229,6 +227,14 @@ class Auto(Policy):
                 break
         if plan.copies and least > HOPELESS:
             plan.copies = self._copies.follow(text, known, plan.survival, plan.limit)
+
+    def _likeliest(self, weighed: list[Scored]) -> Scored | None:
+        """An end needs no row: nothing follows it."""
+        best, chance = None, -1.0
+        for each in weighed:
+            if each.chance > chance and each.token not in self._end_tokens:
+                best, chance = each, each.chance
+        return best
 
     def _add(self, text: list[int], guess: Scored, least: float) -> None:
         plan = self._plan

@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
     clues: Clues  # its features
 
 
-_CANDIDATE_OF = partial(tuple.__new__, Candidate)  # from a pair, with no call into Python
+candidate_of = partial(tuple.__new__, Candidate)  # from a pair, with no call into Python
 
 
 @dataclass(slots=True)  # several are made for every guess, in half the time of a named tuple
@@ -56,7 +56,7 @@ def ranked(tokens: list[int], shares: list[float]) -> list[Candidate]:
     """A model's guess, then its runners-up, each with its share of the model's belief."""
     clues = [_BY_SHARE[bisect(_SHARE_EDGES, share)] for share in shares]
     clues[0] = _BY_CONFIDENCE[bisect(_CONFIDENCE_EDGES, shares[0])]
-    return list(map(_CANDIDATE_OF, zip(tokens, clues, strict=True)))
+    return list(map(candidate_of, zip(tokens, clues, strict=True)))
 
 
 class Acceptance:

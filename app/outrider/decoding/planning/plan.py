@@ -34,6 +34,7 @@ class Plan:
         self.copies: list[Scored] = []  # how the chain would go on by copies alone
         self.weighed: dict[int, list[Scored]] = {}  # by place in the chain, where the draft was asked
         self.survival = 1.0
+        self._later_cost: DraftCost | None = None  # of the draft's passes after its first
 
     @property
     def chances(self) -> list[float]:
@@ -65,7 +66,7 @@ class Plan:
         if self.weighed:
             if not cost.further:
                 return True  # the pass that made the first guess has made this one too
-            cost = DraftCost(cost.further, *cost[1:])
+            cost = self._later_cost = self._later_cost or cost._replace(first=cost.further)
         if self.has_likely_copy:
             if ahead:
                 return self.confirming_gain(ahead, cost, forecast) > 0

@@ -5,6 +5,7 @@ paid for out of what guessing has saved in this answer, or is about to.
 """
 
 import math
+from collections.abc import Callable
 from itertools import accumulate, repeat
 from operator import mul
 from typing import NamedTuple
@@ -81,6 +82,7 @@ class Schedule:
         self._written = 0
         self._balance = 0.0  # saved so far against plain decoding, with the stake
         self._saving = 0.0  # in this round: what the draft would save on each token
+        self._unreviewed: Callable[[], float] | None = None  # gives the gain that it follows from
         self._saved = self._saved_over = 0.0  # the fading sum of that, over so many tokens
         self._probe_credit = 0.0
         self._recent_tokens = self._recent_steps = 0.0  # fading sums
@@ -101,10 +103,16 @@ class Schedule:
     def decide(self, plan: Plan, cost: DraftCost, forecast: Forecast, wanted: int | None) -> Decision:
         decision, self._dozed = self._decide(plan, cost, forecast, wanted), 0
         step = plan.prices.step
-        idle = decision == Decision(decision.activity) and decision.activity is not Activity.DRAFTING
+        idle = decision.activity is not Activity.DRAFTING and decision == Decision(decision.activity)
         if idle and cost.backlog > 1 and self._retry(Retries.DRAFT, cost.first / step, 1, cost.entry / step):
             return Decision(decision.activity, read=1)
         return decision
+
+    def review(self) -> None:
+        """Finish the sums that the round did not have to wait for."""
+        if self._unreviewed:
+            gain, self._unreviewed = max(0.0, self._unreviewed()), None
+            self._saving = gain / (1 + gain)
 
     def retry_width(self, prices: Prices, rows: int) -> int:
         """A pass has `rows` of guesses and padding. More than that, when it is time to try a wider one."""
@@ -134,6 +142,7 @@ class Schedule:
 
     def note(self, new: int, width: int) -> None:
         """The round's pass had `width` tokens, and added `new` ones."""
+        self.review()
         self._written += new
         self._balance += new * (1 + _STAKE)
         self._saved = self._saved * _SAVING_MEMORY**new + self._saving * new
@@ -163,7 +172,10 @@ class Schedule:
         else:
             prices.insure(repeat(forecast.mean), self.funds(drafted=True))
         leaves_gain = plan.leaves_gain(forecast)
-        enough = _WORTHWHILE if plan.copies else math.inf  # against copies, it is worked out again below
+        # With savings and a draft that is in step, only the record needs the whole gain, and that can wait.
+        in_step = cost.backlog <= 2 * PROBE_TOKENS and not (cost.skipped or cost.entry)
+        routine = in_step and self._balance > _SAFE
+        enough = _WORTHWHILE if plan.copies or routine else math.inf
         if (gain := gain_of(forecast, [], enough) + leaves_gain) < _WORTHWHILE:
             self._saving = 0.0
             if decision := self._confirming(plan, cost, forecast, wanted):
@@ -180,7 +192,11 @@ class Schedule:
                 return Decision(dear)
             return self._probing(Activity.TOO_FEW_KEPT if forecast.mean < _POOR_DRAFT else dear, prices, cost)
 
-        gain = gain_of(forecast, plan.chances) + leaves_gain if plan.copies else gain
+        against = plan.chances
+        if routine and (not against or gain_of(forecast, against, 0) + leaves_gain > 0):
+            self._unreviewed = lambda: gain_of(forecast, against) + leaves_gain
+            return Decision(Activity.DRAFTING)
+        gain = gain_of(forecast, against) + leaves_gain if against else gain
         # Where copies do the work, the draft saves nothing, and still has to read what they wrote.
         self._saving = gain / (1 + gain) if gain > 0 else -cost.bulk / prices.step
         if gain <= 0 and not (plan.has_likely_copy and cost.backlog <= 2 * PROBE_TOKENS):

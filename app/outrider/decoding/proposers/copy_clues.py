@@ -2,7 +2,6 @@
 
 from bisect import bisect
 
-from outrider.decoding.planning.acceptance import Candidate
 from outrider.decoding.planning.odds import CLUES, COPY, EXTRA_TEXT, Clue
 from outrider.decoding.proposers.ngram_index import LONGEST, Cursor, NgramIndex, matching
 from outrider.decoding.proposers.spelling import Piece, no_piece, spelling_clues
@@ -20,13 +19,15 @@ _PRECEDENT, _HABIT, _LONG_HABIT = CLUES["precedent"], CLUES["habit"], CLUES["lon
 _OTHER, _NEAR, _SHARED = CLUES["other copy"], CLUES["near"], CLUES["shared words"]
 _JUST_USED, _COMMON, _RIVAL = CLUES["just used"], CLUES["common"], CLUES["rival"]
 
+Copy = tuple[int, list[Clue]]  # a token, and its clues
+
 
 class CopyClues:
     def __init__(self, index: NgramIndex, extra: int = 0, piece: Piece = no_piece) -> None:
         self.index, self._piece = index, piece
         self._extra = extra  # tokens at the start that are no part of the conversation
 
-    def candidates(self, cursor: Cursor, text: list[int]) -> list[Candidate]:
+    def candidates(self, cursor: Cursor, text: list[int]) -> list[Copy]:
         match, length, track, _, run, _ = cursor
         other, copies = _NO_OTHER, []
         if track == match:
@@ -40,7 +41,7 @@ class CopyClues:
             copies.append(self._candidate(text, track, [COPY, _RESUMED[min(run, 2)], _OTHER[other]]))
         return copies
 
-    def rival(self, token: int, cursor: Cursor, text: list[int]) -> Candidate:
+    def rival(self, token: int, cursor: Cursor, text: list[int]) -> Copy:
         """A `token` that has followed the text's last one somewhere else than at the match."""
         tokens, places = self.index.followers.of(text[-1])
         place = places[-1 - tokens[::-1].index(token)]
@@ -48,7 +49,7 @@ class CopyClues:
         outdone = (cursor.length > _SHORT_MATCH) + (length < cursor.length)
         return self._matched(text, place, length, [COPY, _RIVAL[outdone]])
 
-    def _matched(self, text: list[int], place: int, length: int, clues: list[Clue]) -> Candidate:
+    def _matched(self, text: list[int], place: int, length: int, clues: list[Clue]) -> Copy:
         index = self.index
         followers, _ = index.followers.of(text[-1])
         times = len(followers)
@@ -71,11 +72,11 @@ class CopyClues:
             return _NO_OTHER
         return _OTHER_AGREES if text[first] == text[latest] == text[match] else _OTHER_DIFFERS
 
-    def _candidate(self, text: list[int], place: int, clues: list[Clue]) -> Candidate:
+    def _candidate(self, text: list[int], place: int, clues: list[Clue]) -> Copy:
         token = text[place]
         if place < self._extra:
             clues.append(EXTRA_TEXT)
         clues.append(_COMMON[bisect(_COMMON_EDGES, self.index.followers.count(token))])
         clues.append(_JUST_USED[token in text[-_CLOSE:]])
         clues += spelling_clues(self._piece(text[-1]), self._piece(token))
-        return Candidate(token, clues)
+        return token, clues

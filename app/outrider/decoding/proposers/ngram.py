@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from outrider.decoding.model import Logits
-from outrider.decoding.planning.acceptance import Candidate
+from outrider.decoding.planning.acceptance import Candidate, candidate_of
 from outrider.decoding.proposers.base import Proposer, Setup
 from outrider.decoding.proposers.copy_clues import CopyClues
 from outrider.decoding.proposers.hint import PLACES, Hint
@@ -50,15 +50,14 @@ class NgramProposer(Proposer):
             self._cursors = {(): index.cursor}
         cursor = self._cursor(index, tuple(text[known:]))
         found = clues.candidates(cursor, text)
-        if self._logits is None or place >= len(PLACES) or not found:
-            return found
-        hint = self._hint = self._hint or Hint(self._logits, text[known - 1])
-        favourites = hint.favourites(index.followers.of(text[-1])[0])
-        if favourites and favourites[0] not in [each.token for each in found]:
-            found.append(clues.rival(favourites[0], cursor, text))
-        return [
-            Candidate(each.token, (*each.clues, *hint.clues(each.token, place, favourites))) for each in found
-        ]
+        if found and place < len(PLACES) and self._logits is not None:
+            hint = self._hint = self._hint or Hint(self._logits, text[known - 1])
+            favourites = hint.favourites(index.followers.of(text[-1])[0])
+            if favourites and favourites[0] not in (found[0][0], found[-1][0]):
+                found.append(clues.rival(favourites[0], cursor, text))
+            for token, own in found:
+                own += hint.clues(token, place, favourites)
+        return list(map(candidate_of, found))
 
     def _indexed(self) -> CopyClues:
         return CopyClues(NgramIndex(self._text), self._start, self._piece)
