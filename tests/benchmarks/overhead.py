@@ -3,9 +3,9 @@
 python -m tests.benchmarks.overhead [TOKENS [REPEATS]]
 
 The real loop, planner and events run over stand-in models that hand out prepared logits. Time inside
-the stand-ins is taken out, with the learning that is done while a card computes. They report a card's
-costs, so that Auto drafts and copies as it would there. A head has the draft's logits and costs, and is
-handed hidden rows as wide as a 27B model's: one for each token (mtp), or five (block).
+the stand-ins is taken out, and the work that is done while a card computes is given apart. They report a
+card's costs, so that Auto drafts and copies as it would there. A head has the draft's logits and costs, and
+is handed hidden rows as wide as a 27B model's: one for each token (mtp), or five (block).
 """
 
 import multiprocessing
@@ -17,14 +17,13 @@ import numpy as np
 
 from outrider.decoding.head import HeadState
 from outrider.decoding.model import side_by_side
-from outrider.decoding.sampling import Sampler
 from outrider.engine.child import answering
 from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.engine.requests import Generate
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.message import Prompt
 from outrider.runtime.kernels import choice
-from outrider.runtime.kernels.sampling import mark_lucky, short_cut
+from outrider.runtime.kernels.sampling import quick_sampler
 from outrider.settings import Sampling
 from tests.support.simulation import CURVES, FakeClock, FakeModel, decoder_of, small_draft
 
@@ -35,12 +34,18 @@ WIDTH, HEADS = 5120, {"mtp": ((-1,), 31), "block": ((1, 2, 3, 4, 5), 7)}  # taps
 class StandIn(FakeModel):
     def __init__(self, table, cost, clock):
         super().__init__(None, cost, clock, VOCABULARY, jitter=0)
-        self.table, self.inside = table, 0.0
+        self.table, self.inside, self.meanwhile = table, 0.0, 0.0
         self.out, self.rows = np.empty((32, VOCABULARY), np.float32), np.ones((32, WIDTH), np.float32)
 
-    def decode(self, *arguments):
+    def decode(self, tokens, rows, parents=(), meanwhile=None):
         began = time.perf_counter()
-        rows = super().decode(*arguments)
+
+        def timed():
+            began = time.perf_counter()
+            meanwhile()
+            self.meanwhile += time.perf_counter() - began
+
+        rows = super().decode(tokens, rows, parents, meanwhile and timed)
         self.inside += time.perf_counter() - began
         return rows
 
@@ -106,15 +111,13 @@ def measure(tables, context, guesser, connection, tokens):
     answer = answering.write_answer(
         request, BuiltPrompt(prompt, 0, False), 0, decoder, vocabulary, (), connection.send
     )
-    return (time.perf_counter() - began - sum(model.inside for model in models)) / tokens, answer
+    between = time.perf_counter() - began - sum(model.inside for model in models)
+    return between / tokens, answer, sum(model.meanwhile for model in models) / tokens
 
 
 def unfiltered_pick(table, top_p):
     """Seconds, with no top-k or min-p to narrow the field."""
-    sampler, times = (
-        Sampler(Sampling(top_k=0, top_p=top_p, min_p=0), 1, short_cut=short_cut, mark_lucky=mark_lucky),
-        [],
-    )
+    sampler, times = quick_sampler(Sampling(top_k=0, top_p=top_p, min_p=0), 1), []
     for position, row in enumerate(table):
         began = time.perf_counter()
         sampler.pick(row, range(position))
@@ -138,12 +141,13 @@ def main(tokens=ANSWER_TOKENS, repeats=REPEATS):
         for guesser, context in cases:
             results[guesser, context].append(measure(tables, context, guesser, ours, tokens))
     for (guesser, context), runs in results.items():
-        answer, milliseconds = runs[0][1], 1000 * np.median([seconds for seconds, _ in runs])
-        kept = f"{answer.accepted} of {answer.drafted} guesses kept"
-        ratio = np.median(
-            [own / draft for (own, _), (draft, _) in zip(runs, results["draft", context], strict=True)]
+        between, (answer, *_), meanwhile = zip(*runs, strict=True)
+        ratio = np.median(np.divide(between, [run[0] for run in results["draft", context]]))
+        print(
+            f"{guesser:5}{context:6} tokens: {1000 * np.median(between):.3f} ms a token, "
+            f"{ratio:.2f}x a draft's, and {1000 * np.median(meanwhile):.3f} while a card computes; "
+            f"{answer.accepted} of {answer.drafted} guesses kept"
         )
-        print(f"{guesser:5}{context:6} tokens: {milliseconds:.3f} ms a token, {ratio:.2f}x a draft's, {kept}")
     for top_p, seconds in flat.items():
         peaked = 1000 * unfiltered_pick(table, top_p)
         print(f"No top-k or min-p, top-p {top_p}: {peaked:.2f} ms a pick, {1000 * seconds:.2f} if flat")

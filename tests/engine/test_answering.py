@@ -1,9 +1,11 @@
 """When an answer's rounds are sent, on a card that verifies while the processor is free."""
 
+import gc
 from types import SimpleNamespace
 
 import pytest
 
+from outrider.decoding.proposers import ngram
 from outrider.engine.child import answering
 from outrider.engine.requests import Generate
 from outrider.errors import OutriderError
@@ -12,11 +14,11 @@ from outrider.prompting.message import Prompt
 from outrider.records import Round
 from tests.support.simulation import GREEDY, fresh_text, writing
 
-TEXT = fresh_text(50)
+TEXT = fresh_text(150) * 3
 VOCABULARY = SimpleNamespace(end_tokens=(), end_texts=(), adds_space=False, piece=lambda _: b"a")
 
 
-def write(decoder, sent):
+def write(decoder, sent, speculation="off", tokens=4, stop=()):
     """Notes each round's tokens, and how many passes had begun when it was sent."""
     widths = decoder.main.model.widths
     widths.clear()
@@ -25,7 +27,7 @@ def write(decoder, sent):
         if isinstance(event, Round):
             sent.append((*event.tokens, len(widths)))
 
-    request = Generate(Prompt(()), GREEDY, "off", 4)
+    request = Generate(Prompt(()), GREEDY, speculation, tokens, stop=stop)
     return answering.write_answer(request, BuiltPrompt(TEXT[:10], 0, False), 0, decoder, VOCABULARY, (), emit)
 
 
@@ -53,3 +55,43 @@ def test_a_pass_that_fails_loses_no_round_before_it():
     with pytest.raises(OutriderError, match="bus"):
         write(decoder, sent)
     assert [token for token, _ in sent] == TEXT[10:12]
+    assert gc.isenabled()
+
+
+def test_a_stop_string_spares_a_card_the_next_pass():
+    decoder, sent = writing(TEXT, lambda _: 0.02), []
+    decoder.main.model.offloaded = True
+    assert write(decoder, sent, tokens=9, stop=("aaa",)).stop == "end"
+    assert len(sent) == len(decoder.main.model.widths) == 3
+
+
+@pytest.mark.parametrize("offloaded", [True, False])
+def test_the_prompt_is_indexed_while_a_card_reads_it_and_else_after_the_first_token(monkeypatch, offloaded):
+    decoder, sent, rounds_before = writing(TEXT, lambda _: 0.02), [], []
+    decoder.main.model.offloaded, index = offloaded, ngram.NgramIndex
+    monkeypatch.setattr(ngram, "NgramIndex", lambda text: rounds_before.append(len(sent)) or index(text))
+    write(decoder, sent, "copy")
+    assert rounds_before == [0 if offloaded else 1]
+
+
+def test_an_answer_leaves_no_cycles_behind_its_rounds():
+    """Nothing collects them while it is written."""
+
+    def left(tokens):
+        decoder = writing(TEXT, lambda width: 0.04 + width / 3000, lambda _: 0.6)
+        decoder.main.model.offloaded, decoder.main.model.branches = True, 4
+        found = []
+
+        def count(_, facts):
+            found.append(facts["collected"])
+
+        gc.collect()
+        gc.callbacks.append(count)
+        try:
+            assert write(decoder, [], "auto", tokens).accepted > tokens / 3
+            gc.collect()
+        finally:
+            gc.callbacks.remove(count)
+        return sum(found)
+
+    assert left(400) < left(20) + 20

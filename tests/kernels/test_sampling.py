@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from outrider.decoding import noise
+from outrider.decoding import sampling as plain_sampling
 from outrider.decoding.sampling import Sampler
 from outrider.errors import OutriderError
 from outrider.runtime.kernels import plugin
-from outrider.runtime.kernels.sampling import Contest, mark_lucky
+from outrider.runtime.kernels.sampling import Contest, mark_lucky, weight_above
 from outrider.settings import Sampling
 
 SAMPLINGS = [
@@ -33,7 +34,7 @@ def rows(size, count=150):
 
 
 @pytest.mark.parametrize("sampling", SAMPLINGS)
-@pytest.mark.parametrize("size", [100, 512, 5003])
+@pytest.mark.parametrize("size", [100, 512, 1290, 5003])
 def test_it_makes_most_picks_and_guesses_and_they_are_the_same(own, sampling, size):
     answered = []
 
@@ -61,6 +62,27 @@ def test_it_finds_the_same_lucky_tokens(own, monkeypatch, size, least):
     monkeypatch.setattr(plugin, "installed", lambda: own)
     monkeypatch.delattr(noise, "mark_lucky")
     assert noise.lucky_ids(-(2**70), 9, size, least, mark_lucky).tolist() == expected
+
+
+@pytest.mark.parametrize("size", [1, 5003, 40_000])
+@pytest.mark.parametrize("least", [-np.inf, 0.5, 50])
+def test_both_weigh_the_tokens_above_a_logit(own, monkeypatch, size, least):
+    row = next(rows(size)) / 8
+    expected = pytest.approx(np.exp(row[row > least].astype(float) - row.max()).sum(), rel=1e-5)
+    assert plain_sampling.weight_above(row, row.max(), least) == expected
+    monkeypatch.setattr(plugin, "installed", lambda: own)
+    monkeypatch.delattr(plain_sampling, "weight_above")
+    assert weight_above(row, row.max(), least) == expected
+
+
+@pytest.mark.parametrize(("tail", "picked"), [(-3.1, {0, 1}), (-4.5, {0, 1}), (-7, {0})])
+def test_it_looks_further_down_where_that_decides_what_top_p_lets_in(own, tail, picked):
+    row, sampling = np.full(1000, -30, np.float32), Sampling(temperature=2, top_k=40, top_p=0.8, min_p=0.05)
+    row[:40] = 0, -2, *[tail] * 38
+    plain, contest = Sampler(sampling, 1), Sampler(sampling, 1, short_cut=partial(Contest, own))._short_cut
+    picks = [plain.pick(row, range(position)) for position in range(60)]
+    assert set(picks) == picked
+    assert [contest(row, position, 0)[0][0] for position in range(60)] == picks
 
 
 def test_flat_and_broken_logits_are_left_to_numpy(own):

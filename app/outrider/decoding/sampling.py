@@ -21,6 +21,7 @@ from outrider.settings import Sampling
 PENALTY_WINDOW = 64
 _GREEDY_RIVALS = 16  # enough runners-up to judge a greedy guess's confidence
 _LEADERS = 128  # with no top-k, these are sorted and the rest only searched
+_WEIGHED_AT_ONCE = 16384  # logits: fresh memory for them all would cost more than the arithmetic
 _BLOCKS = 64
 _BLOCK_NUMBERS = np.arange(_BLOCKS)[:, None]
 _RIVALS_WITHIN = 5.0  # logits: a draft's guess is judged against the tokens this near its best
@@ -75,6 +76,16 @@ def top_ids(logits: Logits, count: int) -> Ids:
     return ordered
 
 
+def weight_above(logits: Logits, best: float, least: float) -> float:
+    """Of the tokens above `least`, where one at `best` weighs 1."""
+    total = 0.0
+    for start in range(0, len(logits), _WEIGHED_AT_ONCE):
+        part = logits[start : start + _WEIGHED_AT_ONCE]
+        weights = np.exp(part - best)
+        total += float(weights.sum() if least == -math.inf else (weights * (part > least)).sum())
+    return total
+
+
 def _leaders(logits: Logits, count: int) -> Ids:
     ids = top_ids(logits, count)
     if not len(ids) or not math.isfinite(logits[ids[0]]):
@@ -100,15 +111,15 @@ class Sampler:
         constraint: Constraint | None = None,
         short_cut: Callable[[Rules], ShortCut | None] = lambda _: None,
         mark_lucky: MarkLucky = mark_lucky,
+        weight_above: Callable[[Logits, float, float], float] = weight_above,
     ) -> None:
         penalties = sampling.presence_penalty, sampling.frequency_penalty
         self._penalties = Penalties(*penalties, start) if any(penalties) else None
         self.constraint = constraint
         self._sampling = sampling
-        self._seed, self._mark_lucky = seed, mark_lucky
+        self._seed, self._mark_lucky, self._weight_above = seed, mark_lucky, weight_above
         self._greedy = sampling.temperature == 0 or sampling.top_k == 1
         self._floor = math.log(sampling.min_p) if sampling.min_p else -math.inf
-        self._weights: Logits = np.empty(0, np.float32)
         self._short_cut = short_cut(rules) if (rules := self._rules()).reach < math.inf else None
 
     def pick(self, logits: Logits, text: Sequence[int]) -> int:
@@ -204,7 +215,9 @@ class Sampler:
         survivors, allowed = int(np.count_nonzero(gaps >= self._floor)), None
         if top_p < 1 and survivors > 1:
             mass = np.exp(gaps).cumsum()
-            allowed = top_p * float(mass[-1] if top_k else self._weigh(logits, ids[0]).sum())
+            allowed = top_p * (
+                float(mass[-1]) if top_k else self._weight_above(logits, logits[ids[0]], -math.inf)
+            )
             survivors = min(survivors, int(mass.searchsorted(allowed)) + 1)
         if (
             not top_k
@@ -213,12 +226,6 @@ class Sampler:
         ):
             return np.append(ids, extra[0]), np.append(gaps, extra[1]), survivors + 1
         return ids, gaps, survivors
-
-    def _weigh(self, logits: Logits, best: int) -> Logits:
-        if len(self._weights) != len(logits):  # fresh memory would cost more than the arithmetic
-            self._weights = np.empty_like(logits)
-        np.exp(np.subtract(logits, logits[best], out=self._weights), out=self._weights)
-        return self._weights
 
     def _outsider(
         self, logits: Logits, text: Sequence[int], leaders: Ids, gaps: Scores, allowed: float | None
@@ -230,13 +237,14 @@ class Sampler:
         best = self._perturbed(leaders, gaps, text).max()
         needed = float(best - gaps[-1]) / self._sampling.temperature
         ids = lucky_ids(self._seed, len(text), len(logits), needed, self._mark_lucky)
-        gaps = logits[ids].astype(np.float64) - float(logits[leaders[0]])
+        top = float(logits[leaders[0]])
+        gaps = logits[ids].astype(np.float64) - top
         scores, floor = self._perturbed(ids, gaps, text), self._floor
         winners = (scores > best).nonzero()[0]
         for index in winners[(-scores[winners]).argsort()]:
             if gaps[index] < floor:
                 continue
-            if allowed is None or self._weights @ (logits > logits[ids[index]]).astype(np.float32) < allowed:
+            if allowed is None or self._weight_above(logits, top, logits[ids[index]]) < allowed:
                 return int(ids[index]), float(gaps[index])
             floor = gaps[index]  # outside top-p, as is everything below it
         return None

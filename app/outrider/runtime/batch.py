@@ -52,14 +52,19 @@ class Batch:
         self._tokens[:count] = tokens
         self._positions[:count] = range(position, position + count)
         self._wanted[:count] = [*[0] * (count - rows), *[1] * rows]
-        for row in self._in_tree:
-            self._assign(row, self._all)
+        self.clear()
         self._in_tree = range(count - len(tree.tokens) if tree else count, count)
         if tree:
             for row, depth, members in zip(self._in_tree, tree.depths, tree.members, strict=True):
                 self._positions[row] = position + self._in_tree.start + depth
                 self._assign(row, members)
         return self._batch
+
+    def clear(self) -> None:
+        """Of the last tree. llama.cpp has read the batch once `llama_decode` returns."""
+        for row in self._in_tree:
+            self._assign(row, self._all)
+        self._in_tree = range(0)
 
     def _assign(self, row: int, sequences: list[int]) -> None:
         self._counts[row] = len(sequences)

@@ -106,8 +106,9 @@ class LlamaModel:
         if not 0 < rows <= min(len(tokens), MAX_CHECK_ROWS):
             raise ValueError(f"{rows} rows of {len(tokens)} tokens")  # llama.cpp would abort
         self._run(tokens, rows, Tree(tokens[-len(parents) :], parents, self.branches) if parents else None)
+        self._batch.clear()  # a card is still at work: only asking for the logits waits for it
         if meanwhile:
-            meanwhile()  # a card is still at work: only asking for the logits waits for it
+            meanwhile()
         logits = floats(llama.llama_get_logits(self._context), rows, self.vocabulary_size)
         if self._suppressed:
             logits[:, self._suppressed] = -np.inf

@@ -18,24 +18,26 @@ class NgramProposer(Proposer):
     def __init__(
         self, before: Sequence[int] = (), piece: Piece = no_piece, prompt: Sequence[int] = ()
     ) -> None:
+        """A `prompt` is indexed while a card reads it. Otherwise that waits for the first token."""
         self._piece = piece
         self._logits: Logits | None = None
         self._hint: Hint | None = None
         self._text, self._start = [*before, *prompt], len(before)  # the text follows, with its guesses
-        self._clues: CopyClues | None = None  # with the prompt's index, which no first token waits for
+        self._clues: CopyClues | None = None
         self._cursors: dict[tuple[int, ...], Cursor] = {}  # by the guesses that lead there
 
     @classmethod
     def create(cls, setup: Setup) -> Self:
         # Each is led in by the prompt's end, so that an answer that starts like it matches at once.
         before = [token for extra in setup.extra_texts for token in (*setup.prompt[-_LEAD_IN:], *extra)]
-        return cls(before, setup.piece, setup.prompt)
+        return cls(before, setup.piece, setup.prompt if setup.main.model.offloaded else ())
 
     def hint(self, logits: Logits | None) -> None:
         self._logits, self._hint = logits, None
 
     def meanwhile(self) -> None:
-        self._clues = self._clues or self._indexed()
+        if not self._clues and len(self._text) > self._start:
+            self._clues = self._indexed()
 
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         start, place = self._start, len(text) - known

@@ -1,5 +1,6 @@
 """One answer: sets the loop up for a request, and runs it."""
 
+import gc
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +9,6 @@ from dataclasses import replace
 from outrider.decoding.constraint import Constraint
 from outrider.decoding.decoder import Decoder
 from outrider.decoding.records import Stop
-from outrider.decoding.sampling import Sampler
 from outrider.engine.child.resident import Resident
 from outrider.engine.child.rounds import Rounds
 from outrider.engine.child.stop_strings import StopStrings
@@ -16,7 +16,7 @@ from outrider.engine.requests import Generate
 from outrider.errors import CancelledError
 from outrider.prompting.builder import BuiltPrompt
 from outrider.records import Answer, Event, Progress, PromptFacts
-from outrider.runtime.kernels.sampling import mark_lucky, short_cut
+from outrider.runtime.kernels.sampling import quick_sampler
 from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import MAX_CHECK_ROWS
 
@@ -47,7 +47,7 @@ def write_answer(
     emit: Callable[[Event], None],
 ) -> Answer:
     sampling, constraint = request.sampling.seeded(), _constraint(request, prompt, vocabulary)
-    sampler = Sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint, short_cut, mark_lucky)
+    sampler = quick_sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint)
     main = decoder.main
     costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
     emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))
@@ -74,6 +74,7 @@ def write_answer(
         vocabulary.piece,
     )
     stop: Stop = "stopped"
+    gc.disable()  # the loop leaves no cycles, and a pause to look for them would be learnt as a pass's cost
     try:
         for step in steps:
             rounds.add(step, clock() - began)
@@ -87,6 +88,7 @@ def write_answer(
     except CancelledError:
         pass
     finally:
+        gc.enable()
         rounds.send()
     rounds.finish()
     hit, seconds = stops.hit if stops.hit in request.stop else None, clock() - began

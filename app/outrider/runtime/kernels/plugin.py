@@ -2,7 +2,7 @@
 
 import contextlib
 import ctypes
-from ctypes import c_bool, c_char, c_char_p, c_int, c_uint64, c_void_p
+from ctypes import c_bool, c_char, c_char_p, c_double, c_int, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
@@ -27,11 +27,12 @@ class Plugin:
                 ctypes.addressof(c_char.in_dll(library, "outrider_built_for"))
             ).decode()
             self.contest, self.mark_lucky = library.outrider_contest, library.outrider_mark_lucky
+            self.weight_above = library.outrider_weight_above
         except (OSError, ValueError, AttributeError) as error:
             raise UnavailableError(f"their library would not load ({error})") from error
         if version != llama.__version__:
             raise UnavailableError(f"they were built for llama-cpp-python {version}, not {llama.__version__}")
-        library.outrider_attach.restype = c_bool
+        library.outrider_attach.restype, self.weight_above.restype = c_bool, c_double
         if not library.outrider_attach(c_void_p(cpu_device()), _Finder(_find)):
             raise UnavailableError("this llama.cpp is not the one that they were built for")
         # Whether the models and contexts that are opened from now on use our kernels.

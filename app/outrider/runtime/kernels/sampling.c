@@ -39,6 +39,22 @@ EXPORT void outrider_mark_lucky(uint64_t stream, uint64_t least, int size, unsig
     for (int token = 0; token < size; token++, stream += GOLDEN) lucky[token] = mixed(stream) >= least;
 }
 
+// The weight of the tokens above `least`, where one at `best` weighs 1.
+EXPORT double outrider_weight_above(const float *logits, int size, float best, float least) {
+    double total = 0;
+    int token = 0;
+    for (; token + STRETCH <= size; token += STRETCH) {
+        floats sum = splat(0);
+        for (int at = token; at < token + STRETCH; at += LANES) {
+            const floats each = load(logits + at);
+            sum += (floats)((ints)exponential(each - best) & (each > splat(least)));
+        }
+        total += sum_of(sum);
+    }
+    for (; token < size; token++) total += logits[token] > least ? exp(logits[token] - best) : 0;
+    return total;
+}
+
 // The last stretches overlap, so that each is whole.
 INLINE int start_of(int stretch, int size) {
     return (stretch + 1) * STRETCH < size ? stretch * STRETCH : size - STRETCH;

@@ -5,10 +5,12 @@ from contextlib import suppress
 from ctypes import c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
 from functools import partial
 
-from outrider.decoding import noise
+from outrider.decoding import noise, sampling
+from outrider.decoding.constraint import Constraint
 from outrider.decoding.model import Logits
-from outrider.decoding.sampling import Ranking, Rules, ShortCut
+from outrider.decoding.sampling import Ranking, Rules, Sampler, ShortCut
 from outrider.runtime.kernels import plugin
+from outrider.settings import Sampling
 
 _MOST_RANKS = 8
 
@@ -30,7 +32,7 @@ class Contest:
         self._tokens, self._shares = contest.tokens, contest.shares
 
     def __call__(self, logits: Logits, position: int, ranks: int) -> Ranking | None:
-        count = self._run(ctypes.byref(c_float.from_buffer(logits)), len(logits), position, ranks)
+        count = self._run(ctypes.byref(c_float.from_buffer(logits.data)), len(logits), position, ranks)
         return (self._tokens[:count], self._shares[:count]) if count else None
 
 
@@ -43,6 +45,19 @@ def mark_lucky(stream: int, least: int, lucky: noise.Marks) -> None:
         own.mark_lucky(c_uint64(stream), c_uint64(least), len(lucky), c_void_p(lucky.ctypes.data))
     else:
         noise.mark_lucky(stream, least, lucky)
+
+
+def weight_above(logits: Logits, best: float, least: float) -> float:
+    if not (own := _in_use()):
+        return sampling.weight_above(logits, best, least)
+    return float(own.weight_above(c_void_p(logits.ctypes.data), len(logits), c_float(best), c_float(least)))
+
+
+def quick_sampler(
+    settings: Sampling, seed: int, start: int = 0, constraint: Constraint | None = None
+) -> Sampler:
+    """One that takes them all, where our kernels are in use."""
+    return Sampler(settings, seed, start, constraint, short_cut, mark_lucky, weight_above)
 
 
 def _in_use() -> plugin.Plugin | None:
