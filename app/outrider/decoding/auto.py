@@ -205,8 +205,7 @@ class Auto(Policy):
 
     def _ask(self, draft: ModelProposer, text: list[int], cost: DraftCost) -> None:
         """Extend the chain, and `text` with it, for as long as the draft is worth its time."""
-        plan, known = self._plan, len(text)
-        least = cost.row / cost.first if cost.ahead else 1.0  # copies that it would not read can wait
+        plan, known, far = self._plan, len(text), cost.ahead > 0
         while len(plan.chain) < plan.limit and plan.survival > HOPELESS:
             ahead = plan.worth_reading(cost)
             if plan.is_worth_asking(ahead, cost, self._acceptance.forecast):
@@ -217,15 +216,15 @@ class Auto(Policy):
                     if not (guess := self._likeliest(weighed)):
                         plan.copies = []
                         return
-                    self._add(text, guess, least)
+                    self._add(text, guess, far)
                     if not copy or copy.token != text[-1]:
                         break
             elif plan.has_likely_copy:
                 for copy in ahead or plan.copies[:1]:
-                    self._add(text, copy, least)
+                    self._add(text, copy, far)
             else:
                 break
-        if plan.copies and least > HOPELESS:
+        if plan.copies and not far:
             plan.copies = self._copies.follow(text, known, plan.survival, plan.limit)
 
     def _likeliest(self, weighed: list[Scored]) -> Scored | None:
@@ -236,10 +235,11 @@ class Auto(Policy):
                 best, chance = each, each.chance
         return best
 
-    def _add(self, text: list[int], guess: Scored, least: float) -> None:
+    def _add(self, text: list[int], guess: Scored, far: bool) -> None:
+        """Unless the draft reads copies `far` ahead, only the next one matters for now."""
         plan = self._plan
         text.append(guess.token)
         plan.add(guess)
         if not plan.copies and plan.survival > _WORTH_FOLLOWING:
-            known = len(text) - len(plan.chain)
-            plan.copies = self._copies.follow(text, known, plan.survival, plan.limit, least)
+            limit = plan.limit if far else min(plan.limit, len(plan.chain) + 1)
+            plan.copies = self._copies.follow(text, len(text) - len(plan.chain), plan.survival, limit)

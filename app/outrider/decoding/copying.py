@@ -19,13 +19,8 @@ class Copies:
         self._copiers, self._odds, self._end_tokens = copiers, odds, end_tokens
         self._found: Found = {}
 
-    def follow(
-        self, text: list[int], known: int, survival: float, limit: int, least: float = HOPELESS
-    ) -> list[Scored]:
-        """How `text`, whose guesses hold with the chance `survival`, would go on by copies alone.
-
-        The first copy that brings that chance under `least` is the last.
-        """
+    def follow(self, text: list[int], known: int, survival: float, limit: int) -> list[Scored]:
+        """How `text`, whose guesses hold with the chance `survival`, would go on by copies alone."""
         copies: list[Scored] = []
         path = tuple(text[known:])
         while len(path) < limit and survival > HOPELESS:
@@ -43,8 +38,7 @@ class Copies:
             copies.append(Scored(best.token, chance, best.clues, Origin.COPY))
             text.append(best.token)
             path += (best.token,)
-            if (survival := survival * chance) < least:
-                break
+            survival *= chance
         del text[len(text) - len(copies) :]
         return copies
 

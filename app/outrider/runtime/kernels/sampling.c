@@ -8,7 +8,7 @@
 enum { STRETCH = 256, STREAMS = 4, MOST_STRETCHES = 2048, MOST_NEAR = 128, MOST_RANKS = 8 };
 
 #define GOLDEN 0x9E3779B97F4A7C15u
-#define ROUNDING 1e-3f // more than a float loses on any logit that matters
+#define ROUNDING 1e-3f  // more than a float loses on any logit that matters
 #define SECOND_LOOK 3.0 // logits further down
 
 // Mirrored in sampling.py.
@@ -82,7 +82,8 @@ static int near_best(const float *logits, int size, float margin, Entry *near) {
     if (size > MOST_STRETCHES * STRETCH) return 0;
     float padded[STRETCH];
     if (size < STRETCH) {
-        for (int token = 0; token < STRETCH; token++) padded[token] = token < size ? logits[token] : -INFINITY;
+        for (int token = 0; token < STRETCH; token++)
+            padded[token] = token < size ? logits[token] : -INFINITY;
         logits = padded, size = STRETCH;
     }
     const int stretches = (size + STRETCH - 1) / STRETCH;
@@ -119,7 +120,8 @@ static int winner_of(const Contest *contest, const Entry *near, int count, doubl
     for (int i = 0; i < count; i++) {
         const double gap = (double)near[i].logit - near[0].logit;
         const double noise = contest->temperature ? contest->temperature * gumbel(stream, near[i].token) : 0;
-        const bool may_survive = gap >= contest->floor && (!i || before[i] < contest->top_p * (mass + unseen));
+        const bool may_survive =
+            gap >= contest->floor && (!i || before[i] < contest->top_p * (mass + unseen));
         if (may_survive && gap + noise > best) winner = i, best = gap + noise;
         scores[i] = gap + contest->trust_in_noise * noise;
     }
