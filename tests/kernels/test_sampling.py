@@ -1,6 +1,7 @@
 """The short cut in C, against the sampler in NumPy that defines a pick."""
 
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from outrider.decoding import sampling as plain_sampling
 from outrider.decoding.sampling import Sampler
 from outrider.errors import OutriderError
 from outrider.runtime.kernels import plugin
-from outrider.runtime.kernels.sampling import Contest, mark_lucky, weight_above
+from outrider.runtime.kernels.sampling import Contest, mark_lucky, quick_sampler, weight_above
 from outrider.settings import Sampling
 
 SAMPLINGS = [
@@ -57,22 +58,18 @@ def test_it_makes_most_picks_and_guesses_and_they_are_the_same(own, sampling, si
 
 @pytest.mark.parametrize("size", [1, 5003, 40_000])
 @pytest.mark.parametrize("least", [-20, 0.5, 6, 50])
-def test_it_finds_the_same_lucky_tokens(own, monkeypatch, size, least):
+def test_it_finds_the_same_lucky_tokens(own, size, least):
     expected = noise.lucky_ids(-(2**70), 9, size, least).tolist()
-    monkeypatch.setattr(plugin, "installed", lambda: own)
-    monkeypatch.delattr(noise, "mark_lucky")
-    assert noise.lucky_ids(-(2**70), 9, size, least, mark_lucky).tolist() == expected
+    assert noise.lucky_ids(-(2**70), 9, size, least, partial(mark_lucky, own)).tolist() == expected
 
 
 @pytest.mark.parametrize("size", [1, 5003, 40_000])
 @pytest.mark.parametrize("least", [-np.inf, 0.5, 50])
-def test_both_weigh_the_tokens_above_a_logit(own, monkeypatch, size, least):
+def test_both_weigh_the_tokens_above_a_logit(own, size, least):
     row = next(rows(size)) / 8
     expected = pytest.approx(np.exp(row[row > least].astype(float) - row.max()).sum(), rel=1e-5)
     assert plain_sampling.weight_above(row, row.max(), least) == expected
-    monkeypatch.setattr(plugin, "installed", lambda: own)
-    monkeypatch.delattr(plain_sampling, "weight_above")
-    assert weight_above(row, row.max(), least) == expected
+    assert weight_above(own, row, row.max(), least) == expected
 
 
 @pytest.mark.parametrize(("tail", "picked"), [(-3.1, {0, 1}), (-4.5, {0, 1}), (-7, {0})])
@@ -83,6 +80,26 @@ def test_it_looks_further_down_where_that_decides_what_top_p_lets_in(own, tail, 
     picks = [plain.pick(row, range(position)) for position in range(60)]
     assert set(picks) == picked
     assert [contest(row, position, 0)[0][0] for position in range(60)] == picks
+
+
+@pytest.mark.parametrize("size", [1290, 40_000])
+def test_top_p_cuts_equal_logits_at_the_same_token(own, size):
+    row, sampling = np.full(size, -30, np.float32), Sampling(temperature=1, top_k=40, top_p=0.52)
+    tied = np.sort(np.random.default_rng(size).choice(size, 10, replace=False))
+    row[tied] = 0
+    plain, contest = Sampler(sampling, 1), Sampler(sampling, 1, short_cut=partial(Contest, own))._short_cut
+    picks = [plain.pick(row, range(position)) for position in range(60)]
+    assert set(picks) == set(tied[:6])
+    assert [contest(row, position, 0)[0][0] for position in range(60)] == picks
+
+
+def test_a_refused_library_is_asked_for_once_an_answer(monkeypatch):
+    installed = Mock(side_effect=plugin.UnavailableError)
+    monkeypatch.setattr(plugin, "installed", installed)
+    sampling, flat = Sampling(top_k=0, top_p=0.9, min_p=0), np.random.default_rng(0).random(3000, np.float32)
+    plain, quick = Sampler(sampling, 1), quick_sampler(sampling, 1)
+    assert all(quick.pick(flat, range(each)) == plain.pick(flat, range(each)) for each in range(5))
+    assert installed.call_count == 1
 
 
 def test_flat_and_broken_logits_are_left_to_numpy(own):

@@ -65,14 +65,18 @@ def top_ids(logits: Logits, count: int) -> Ids:
     """The ids of the largest logits, best first."""
     columns = len(logits) // _BLOCKS
     if columns < 2 * count:
-        return np.argsort(-logits)[:count]
+        return _best_first(logits, np.argsort(-logits)[:count])
     # The largest logits lie in the columns with the largest maxima: one pass finds those, and few are left.
     whole = columns * _BLOCKS
     maxima = np.maximum.reduce(logits[:whole].reshape(_BLOCKS, columns))
     best = maxima.argpartition(-count)[-count:]
     ids = np.concatenate([(_BLOCK_NUMBERS * columns + best).ravel(), np.arange(whole, len(logits))])
-    ids = ids[logits[ids] >= maxima[best[0]]]
-    ordered: Ids = ids[(-logits[ids]).argsort()[:count]]
+    return _best_first(logits, ids[logits[ids] >= maxima[best[0]]])[:count]
+
+
+def _best_first(logits: Logits, ids: Ids) -> Ids:
+    """Equals go by id, as in sampling.c, so that top-p cuts both at the same token."""
+    ordered: Ids = ids[np.lexsort((ids, -logits[ids]))]
     return ordered
 
 

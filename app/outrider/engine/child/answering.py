@@ -74,7 +74,8 @@ def write_answer(
         vocabulary.piece,
     )
     stop: Stop = "stopped"
-    gc.disable()  # the loop leaves no cycles, and a pause to look for them would be learnt as a pass's cost
+    collecting = gc.isenabled()
+    gc.disable()  # the loop leaves few cycles, and a pause to look for them would be learnt as a pass's cost
     try:
         for step in steps:
             rounds.add(step, clock() - began)
@@ -88,7 +89,8 @@ def write_answer(
     except CancelledError:
         pass
     finally:
-        gc.enable()
+        if collecting:
+            gc.enable()
         rounds.send()
     rounds.finish()
     hit, seconds = stops.hit if stops.hit in request.stop else None, clock() - began

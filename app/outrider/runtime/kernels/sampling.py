@@ -5,7 +5,7 @@ from contextlib import suppress
 from ctypes import c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
 from functools import partial
 
-from outrider.decoding import noise, sampling
+from outrider.decoding import noise
 from outrider.decoding.constraint import Constraint
 from outrider.decoding.model import Logits
 from outrider.decoding.sampling import Ranking, Rules, Sampler, ShortCut
@@ -40,16 +40,11 @@ def short_cut(rules: Rules) -> ShortCut | None:
     return Contest(own, rules) if (own := _in_use()) else None
 
 
-def mark_lucky(stream: int, least: int, lucky: noise.Marks) -> None:
-    if own := _in_use():
-        own.mark_lucky(c_uint64(stream), c_uint64(least), len(lucky), c_void_p(lucky.ctypes.data))
-    else:
-        noise.mark_lucky(stream, least, lucky)
+def mark_lucky(own: plugin.Plugin, stream: int, least: int, lucky: noise.Marks) -> None:
+    own.mark_lucky(c_uint64(stream), c_uint64(least), len(lucky), c_void_p(lucky.ctypes.data))
 
 
-def weight_above(logits: Logits, best: float, least: float) -> float:
-    if not (own := _in_use()):
-        return sampling.weight_above(logits, best, least)
+def weight_above(own: plugin.Plugin, logits: Logits, best: float, least: float) -> float:
     return float(own.weight_above(c_void_p(logits.ctypes.data), len(logits), c_float(best), c_float(least)))
 
 
@@ -57,7 +52,10 @@ def quick_sampler(
     settings: Sampling, seed: int, start: int = 0, constraint: Constraint | None = None
 ) -> Sampler:
     """One that takes them all, where our kernels are in use."""
-    return Sampler(settings, seed, start, constraint, short_cut, mark_lucky, weight_above)
+    if not (own := _in_use()):
+        return Sampler(settings, seed, start, constraint)
+    cuts = partial(Contest, own), partial(mark_lucky, own), partial(weight_above, own)
+    return Sampler(settings, seed, start, constraint, *cuts)
 
 
 def _in_use() -> plugin.Plugin | None:
