@@ -5,7 +5,7 @@ import pytest
 
 from outrider.decoding.records import Activity, Origin
 from outrider.decoding.sampling import Sampler
-from tests.support.simulation import CURVES, GREEDY, fresh_text, run, simulate, writing
+from tests.support.simulation import CURVES, GREEDY, fresh_text, run, simulate, small_draft, writing
 
 TEXT = fresh_text(630)
 
@@ -25,10 +25,19 @@ def rounds_from(outcome, position, prompt_length):
 @pytest.mark.parametrize("curve", CURVES)
 @pytest.mark.parametrize("agreement", [0.0, 0.3, 0.6, 0.8, 0.95])
 def test_comes_within_five_percent_of_the_best_fixed_length(curve, agreement):
-    def seconds(speculation):
-        return run(TEXT, 30, speculation, CURVES[curve], lambda _: agreement).seconds
+    """Over several answers: in one, luck alone can favour a fixed length by more than that."""
+    cost = CURVES[curve]
 
-    assert seconds("auto") <= 1.05 * min(seconds(length) for length in (0, 1, 2, 3, 4, 5, 7, 11, 15))
+    def expected(length):
+        return (cost(length + 1) + length * small_draft(1)) / sum(agreement**n for n in range(length + 1))
+
+    def seconds(speculation):
+        answers = (
+            run(TEXT, 30, speculation, cost, lambda _: agreement, draw=n + 1, seed=n) for n in range(6)
+        )
+        return sum(answer.seconds for answer in answers)
+
+    assert seconds("auto") <= 1.05 * seconds(min(range(16), key=expected))
 
 
 @pytest.mark.parametrize("curve", CURVES)

@@ -93,9 +93,9 @@ def fresh_text(length, seed=0):
     return np.random.default_rng(seed).permutation(VOCABULARY)[:length].tolist()
 
 
-def draft_rows(text, agreement):
+def draft_rows(text, agreement, draw=1):
     """Right with the chance `agreement(position)`. Its confidence gives nothing away."""
-    luck = np.random.default_rng(1).random(len(text) + 100)
+    luck = np.random.default_rng(draw).random(len(text) + 100)
 
     def row(position):
         token = text[position % len(text)]
@@ -109,8 +109,8 @@ def draft_rows(text, agreement):
 
 
 class FakeDraft(FakeModel):
-    def __init__(self, text, agreement, cost, clock):
-        super().__init__(draft_rows(text, agreement), cost, clock)
+    def __init__(self, text, agreement, cost, clock, draw=1):
+        super().__init__(draft_rows(text, agreement, draw), cost, clock)
         self._places = {token: place for place, token in reversed(list(enumerate(text)))}
 
     def logits(self, positions):
@@ -157,11 +157,11 @@ def simulate(decoder, prompt, count, speculation, sampling=GREEDY, capped=True, 
     return outcome
 
 
-def writing(text, cost, agreement=None, draft_cost=small_draft, **main_options):
-    """A decoder whose main model writes `text`."""
+def writing(text, cost, agreement=None, draft_cost=small_draft, draw=1, **main_options):
+    """A decoder whose main model writes `text`. `draw` seeds where the draft is right."""
     clock = FakeClock()
     main = FakeModel(lambda position: peaked(text[position % len(text)]), cost, clock, **main_options)
-    draft = FakeDraft(text, agreement, draft_cost, clock) if agreement else None
+    draft = FakeDraft(text, agreement, draft_cost, clock, draw) if agreement else None
     return decoder_of(main, draft)
 
 
