@@ -54,3 +54,16 @@ def test_a_stall_that_takes_all_the_time_for_timing_heals_too(curve):
     stalls = iter([0.5] * 4)
     main = Stalling(cost, busy=lambda _: next(stalls, 0.0))
     assert second_answer(main, Stalling(small_draft)) < 1.05 * best
+
+
+def test_one_slow_trial_after_a_curve_starts_over_does_not_end_guessing():
+    def cost(width):
+        return (0.126 + 0.054 * width) * (flukes[width].pop() if flukes.get(width) else 1)
+
+    flukes = {}
+    decoder = writing(TEXT, cost, lambda _: 0.9, lambda width: 0.013 + 0.002 * width)
+    flukes.update({1: [0.45], 2: [1.5]})
+    simulate(decoder, TEXT[:45], 20, "copy", isolated=True)
+    assert not any(flukes.values())
+    simulate(decoder, TEXT[:45], 30, "auto", capped=False, isolated=True)
+    assert len(simulate(decoder, TEXT[:45], 57, "auto", capped=False, isolated=True).steps) < 35

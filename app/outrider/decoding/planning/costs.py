@@ -31,6 +31,9 @@ _OPTIMISM = 0.3  # an unsure width is priced low, so that it gets tried
 # A stall only ever adds time. So a pass this much faster than believed is no outlier: the belief is wrong.
 _REFUTES, _REFUTES_SIGMAS = math.log(1.4), 3.0
 _IMPOSSIBLE = 2.0  # times as fast
+_FLUKE = math.log(2.0)  # how much too fast one pass of a busy machine may be
+_UNTIMED = 4.0**2  # a variance that only a curve without any pass has
+_PARDONS = 2  # a curve that starts over is so unsure that one stall would set its whole shape
 _CHANGE_NOISE = 0.5  # of its cost, which is the processor's work and far less even than the card's
 _DEAR_CHANGE = 0.04  # steps
 _STALL = 1.3  # a width's first pass that is slower than this was compiling kernels
@@ -98,6 +101,7 @@ class CostCurve:
         self._noise = 0.08**2
         self._cold = np.ones(MAX_CHECK_ROWS + 1)  # widths not yet run in this process; the last is any wider
         self._first_use = 0.0  # seconds
+        self._pardons = 0  # slow, wide passes that are still to be taken for stalls
         self.timed_step = 0.0  # on a card: the seconds of a step while its change was timed
 
     @property
@@ -181,7 +185,14 @@ class CostCurve:
         beats_step = seconds * _IMPOSSIBLE < math.exp(state.item(0) + min(0.0, load))
         if beats_step or -surprise - max(0.0, load) > max(_REFUTES, _REFUTES_SIGMAS * math.sqrt(variance)):
             self._start_over(width, position, seconds * steady / expected)
+            if variance < _UNTIMED:
+                # It may have been a fluke. If slower passes follow, that is the machine and not their width.
+                self._covariance[_LOAD, _LOAD] += min(surprise**2, _FLUKE**2)
+                self._pardons = _PARDONS
             return True
+        if self._pardons and width > 1 and surprise > math.log(_STALL):
+            self._pardons -= 1
+            return False
         bound = _OUTLIER_SIGMAS * math.sqrt(variance)
         surprise = max(-bound, min(bound, surprise))
         state += spread * (surprise / variance)
@@ -195,7 +206,8 @@ class CostCurve:
         kept = np.clip(shape - shape[0], 0, 0.75 * _LOG_WIDTHS)
         if self.timed_step:  # in steps of the wrong length
             fresh.expect_change(self.change, doubt=1.0)
-        self._state, self._covariance, self._noise = fresh._state, fresh._covariance, fresh._noise
+        self._state, self._covariance = fresh._state, fresh._covariance
+        self._noise = max(self._noise, fresh._noise)  # the machine is no calmer for it
         self._state[:MAX_CHECK_ROWS] = kept
         self._state[:MAX_CHECK_ROWS] += math.log(seconds / self.seconds(width, position))
         self.observe(width, position, seconds)
