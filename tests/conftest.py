@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import outrider
-from outrider.models.dry_run import DryRunResult, recall
+from outrider.models.gguf.dry_run import DryRunResult, recall
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 

@@ -13,10 +13,10 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 from outrider import paths
-from outrider.models.info import inspect_model
+from outrider.models.gguf.info import inspect_model
 from outrider.models.library import scan_library
 from outrider.ui import theme
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 from tests.support.budgets import hide_other_programs
 from tests.support.fit_window import FitWindow
 from tests.support.shapes import PUBLISHED
@@ -50,7 +50,7 @@ def header(folder):
 
 def slider(app):
     theme.apply("light")
-    workspace = Workspace()
+    workspace = QtWorkspace()
     window = FitWindow(workspace)
     window.choose_published("Qwen3-32B", "Qwen3-4B", "Qwen3-0.6B")
     window.page.chooser.card.setCurrentText("GeForce RTX 3090 (24 GB)")

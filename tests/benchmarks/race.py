@@ -12,9 +12,9 @@ from pathlib import Path
 from outrider.cli.measuring import workload
 from outrider.engine.client import Engine
 from outrider.engine.requests import Load, SwapDraft
-from outrider.measure import export
-from outrider.measure.race import DEFAULT_REPEATS, Rules, run_race
-from outrider.measure.records import Task
+from outrider.measure.compare.race import DEFAULT_REPEATS, RaceRules, run_race
+from outrider.measure.results import export
+from outrider.measure.results.records import Task
 from outrider.measure.runner import Runner, task_of
 from outrider.prompting.message import Prompt
 from outrider.settings import LoadSettings, ModelSettings, Sampling
@@ -37,9 +37,9 @@ def main():
     model = ModelSettings(arguments.main)
     with Engine() as engine:
         engine.call(Load(LoadSettings(model, ModelSettings(arguments.draft), 2048, arguments.threads)))
-        edit = race(engine, "edit", 256, Rules("auto", arguments.repeats))
+        edit = race(engine, "edit", 256, RaceRules("auto", arguments.repeats))
         engine.call(SwapDraft(model))
-        own = race(engine, "code", 41, Rules(4, arguments.repeats))
+        own = race(engine, "code", 41, RaceRules(4, arguments.repeats))
     targets = {
         "rewriting gives identical answers": edit["identical"],
         "rewriting is over 2x": edit["speedup"] > 2,

@@ -10,10 +10,9 @@ import threading
 import time
 from pathlib import Path
 
-from outrider.chat.message import Message, Prompt
-
 from outrider.engine.client import Engine
 from outrider.engine.requests import Generate, Load
+from outrider.prompting.message import Message, Prompt
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from outrider.cli.measuring import workload
 from outrider.engine.client import Engine
 from outrider.engine.requests import Load, SwapDraft
-from outrider.measure import export
-from outrider.measure.records import Task
+from outrider.measure.compare.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, built_in_task, run_tune
+from outrider.measure.results import export
+from outrider.measure.results.records import Task
+from outrider.measure.results.wording import trial_name
 from outrider.measure.runner import Runner
-from outrider.measure.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, built_in_task, run_tune
-from outrider.measure.wording import trial_name
 from outrider.prompting.message import Prompt
 from outrider.settings import MAX_GUESSES, LoadSettings, ModelSettings, Sampling
 

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from outrider.chat import database
 from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Turn
-from outrider.chat.database import StoreError
-from outrider.chat.store import Store, default_path
+from outrider.chat.store import Store, database, default_path
+from outrider.chat.store.database import StoreError
 from outrider.prompting.message import Message
 from tests.support.chats import make_chat, save_chats, stored_chats
 
-FORMAT_1 = Path(__file__).parents[1] / "released" / "home" / "chats.sqlite3"
+FORMAT_1 = Path(__file__).parents[1] / "stored" / "home" / "chats.sqlite3"
 
 
 @pytest.fixture

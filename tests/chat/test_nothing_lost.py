@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from outrider.chat import markdown
 from outrider.chat.export import to_markdown
-from outrider.chat.lines import LONGEST
-from outrider.chat.markdown import MarkdownStream, PlainStream
-from outrider.chat.typesetting import typeset
+from outrider.markdown import growing
+from outrider.markdown.growing import MarkdownStream, PlainStream
+from outrider.markdown.lines import LONGEST
+from outrider.markdown.typesetting import typeset
 from tests.support.chats import make_chat
 
 generated = settings(max_examples=200, deadline=None, database=None, derandomize=True)
@@ -185,8 +185,8 @@ def test_a_markdown_fence_holds_fences(inner):
     ],
 )
 def test_an_endless_block_is_parsed_in_bounded_pieces(monkeypatch, head, unit):
-    sizes, reader = [], markdown.Reader
-    monkeypatch.setattr(markdown, "Reader", lambda *given: sizes.append(len(given[0])) or reader(*given))
+    sizes, reader = [], growing.Reader
+    monkeypatch.setattr(growing, "Reader", lambda *given: sizes.append(len(given[0])) or reader(*given))
     text = head + unit * (3 * LONGEST // len(unit))
     lines = parse(text, 1499)
     assert max(sizes) < LONGEST + 2000

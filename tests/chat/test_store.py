@@ -4,10 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from outrider.chat import database
 from outrider.chat.conversation import Attachment, Turn
-from outrider.chat.database import StoreError
-from outrider.chat.store import Store, default_path
+from outrider.chat.store import Store, database, default_path
+from outrider.chat.store.database import StoreError
 from tests.support.chats import make_answer, make_chat, save_chats, stored_chats
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from outrider.cli.main import main
 from outrider.cli.progress import ProgressLine
-from outrider.measure import export, store
+from outrider.measure.results import export, store
 from tests.support.tiny import write_tiny
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from outrider.fit.curves import curves
+from outrider.fit.estimate.curves import curves
 from tests.support.simulation import fresh_text, peaked, simulate, writing
 
 ANSWER = 400

@@ -106,25 +106,6 @@ def test_a_measured_answer_neither_uses_nor_changes_what_was_learnt():
     assert Origin.DRAFT in measured.steps[1].proposal.origins
 
 
-def test_the_released_loop_and_planner_still_decode():
-    from outrider.decoding.drafter import Drafter
-    from outrider.decoding.odds import Odds
-    from outrider.decoding.planner import Planner
-
-    from outrider.decoding.loop import generate
-    from outrider.decoding.sampling import Sampler
-    from outrider.settings import Sampling
-
-    text = TEXT[:100] * 2
-    decoder, sampler = writing(text, CURVES["flat"], lambda _: 0.8), Sampler(Sampling(temperature=0), 0)
-    main, draft, clock = decoder.main, decoder.draft, decoder.main.model.clock
-    drafter = Drafter(draft.model, main.model, sampler, draft.costs, main.costs, clock)
-    planner = Planner(main.model, main.costs, Odds(), drafter)
-    steps = list(generate(main.model, text[:30], sampler, planner, (), 170, clock))
-    assert tokens_of(steps) == text[30:]
-    assert {each for step in steps for each in step.chain.origins[: step.kept]} == {Origin.DRAFT, Origin.COPY}
-
-
 @pytest.mark.parametrize("speculation", ["auto", 3])
 def test_a_draft_that_cannot_run_does_not_end_the_answer(monkeypatch, speculation):
     def failing(self, text, known, ahead, working=DraftProposer.propose_along):

@@ -12,12 +12,13 @@ import pytest
 
 from outrider import paths
 from outrider.engine.client import Engine
-from outrider.engine.requests import Call, CountPrompt, DescribeBuild, Generate, Load, ReadAhead, SwapDraft
+from outrider.engine.requests import CountPrompt, DescribeBuild, Generate, Load, ReadAhead, SwapDraft
 from outrider.errors import CancelledError, EngineCrashedError, InputError, OutriderError, PromptTooLongError
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Progress, PromptFacts, Round
 from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, Sampling
 from tests.support import engine_jobs
+from tests.support.call import Call
 from tests.support.tiny import write_scripted, write_tiny
 
 GREEDY = Sampling(temperature=0)
@@ -217,7 +218,7 @@ def test_a_busy_engine_does_not_outlive_a_killed_parent_which_never_imports_llam
     script = (
         "import sys, time\n"
         "from outrider.engine.client import Engine\n"
-        "from outrider.engine.requests import Call\n"
+        "from tests.support.call import Call\n"
         "from tests.support.engine_jobs import stay_busy\n"
         "engine = Engine()\n"
         "engine.call(Call(stay_busy), lambda _: print(engine.pid, 'llama_cpp' in sys.modules, flush=True))"

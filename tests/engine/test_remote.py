@@ -8,15 +8,16 @@ import pytest
 from outrider.cli.main import main
 from outrider.cli.share import exposure_warning
 from outrider.engine.client import Engine
-from outrider.engine.requests import Call, DescribeBuild, Generate, Load
+from outrider.engine.requests import DescribeBuild, Generate, Load
 from outrider.errors import RemoteError
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.prepare import ask
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.prepare import ask
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Round
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.units import MIB
 from tests.support import engine_jobs
+from tests.support.call import Call
 from tests.support.lenders import free_address, lenders, serving_process
 from tests.support.tiny import write_tiny
 

@@ -7,18 +7,18 @@ from dataclasses import replace
 import pytest
 
 from outrider.engine.client import Engine
-from outrider.engine.requests import Call
-from outrider.fit.memory import Footprint, split_layers
-from outrider.fit.placement import make_plan
-from outrider.fit.prepare import ask
+from outrider.fit.estimate.memory import Footprint, split_layers
+from outrider.fit.estimate.placement import make_plan
+from outrider.fit.estimate.prepare import ask
 from outrider.hardware.device import HOST_ID
-from outrider.models.info import inspect_model
+from outrider.models.gguf.info import inspect_model
 from outrider.runtime import devices
 from outrider.runtime.library import llama
 from outrider.runtime.model import LlamaModel
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, LoadSettings, ModelSettings
 from outrider.units import MIB
 from tests.support import shapes, tiny
+from tests.support.call import Call
 from tests.support.lenders import lenders
 from tests.support.sparse import write_shards, write_sparse
 

@@ -8,10 +8,11 @@ import pytest
 from outrider.cli.main import main
 from outrider.engine.dry_run import checked
 from outrider.errors import InputError, OutriderError
-from outrider.fit.memory import Footprint
-from outrider.fit.verdict import judge_models
-from outrider.models import architectures
-from outrider.models.info import inspect_model, with_dry_run
+from outrider.fit.advice.verdict import judge
+from outrider.fit.estimate.memory import Footprint
+from outrider.fit.estimate.plan import Question
+from outrider.models.gguf import architectures
+from outrider.models.gguf.info import inspect_model, with_dry_run
 from outrider.runtime.devices import local_backends
 from outrider.runtime.dry_run import dry_run
 from outrider.runtime.model import LlamaModel
@@ -61,7 +62,7 @@ def test_the_dry_run_puts_right_a_cache_that_the_rules_get_wrong(tmp_path, monke
 )
 def test_a_file_that_llama_cpp_cannot_load_is_never_said_to_fit(tmp_path, blueprint):
     model = inspect_model(write_sparse(tmp_path / "sha256-abc", blueprint))
-    assert judge_models(model, None, (host(),)).headline.startswith("Not checked")
+    assert judge(Question.of(model, None, (host(),), None)).headline.startswith("Not checked")
     with pytest.raises(InputError, match=r"llama\.cpp could not load .+Ollama"):
         with_dry_run(model, dry_run(model.path))
 

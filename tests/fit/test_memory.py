@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from outrider.fit.figures import fully_offloaded
-from outrider.fit.memory import Footprint
-from outrider.fit.placement import make_plan
-from outrider.fit.report import make_report
+from outrider.fit.advice.figures import fully_offloaded
+from outrider.fit.advice.report import make_report
+from outrider.fit.estimate.memory import Footprint
+from outrider.fit.estimate.placement import make_plan
 from outrider.settings import ModelSettings
 from outrider.units import mib
 from tests.support.budgets import cards, describe, question

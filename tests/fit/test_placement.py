@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from outrider.errors import InputError, OutOfMemoryError
-from outrider.fit.fallback import changed, plan_to_load, with_main
-from outrider.fit.placement import make_plan
-from outrider.fit.plan import TIGHT_BELOW
-from outrider.fit.prepare import prepare_load
-from outrider.fit.report import make_report
-from outrider.fit.verdict import would_swap
+from outrider.fit.advice.report import make_report
+from outrider.fit.advice.verdict import would_swap
+from outrider.fit.estimate.fallback import changed, plan_to_load, with_main
+from outrider.fit.estimate.placement import make_plan
+from outrider.fit.estimate.plan import TIGHT_BELOW
+from outrider.fit.estimate.prepare import prepare_load
 from outrider.hardware.device import Device
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.units import GIB
@@ -128,7 +128,9 @@ def test_a_draft_with_no_room_beside_a_loaded_model_asks_for_a_full_load(tmp_pat
 
 
 def test_the_engines_start_does_not_pay_for_heavy_imports():
-    script = "import sys, outrider.fit.prepare; print(*{'gguf', 'numpy', 'pynvml'} & set(sys.modules))"
+    script = (
+        "import sys, outrider.fit.estimate.prepare; print(*{'gguf', 'numpy', 'pynvml'} & set(sys.modules))"
+    )
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
     )

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from outrider.fit.measured import Measured
-from outrider.fit.placement import make_plan
-from outrider.fit.plan import Question
-from outrider.fit.speed import estimate_speeds, looks_spilled
+from outrider.fit.estimate.measured import Measured
+from outrider.fit.estimate.placement import make_plan
+from outrider.fit.estimate.plan import Question
+from outrider.fit.estimate.speed import estimate_speeds, looks_spilled
 from outrider.hardware import bandwidth
 from outrider.hardware.cards import custom_card, imagine
 from outrider.models.catalogue import listed

@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from outrider.fit.fallback import changed
-from outrider.fit.report import make_report
-from outrider.fit.verdict import judge, judge_models
+from outrider.fit.advice.report import make_report
+from outrider.fit.advice.verdict import judge
+from outrider.fit.estimate.fallback import changed
+from outrider.fit.estimate.plan import Question
 from outrider.models.catalogue import listed
-from outrider.models.library import Candidate, Entry
-from outrider.models.pairing import check_pair
+from outrider.models.library import DraftCandidate, Entry
+from outrider.models.library.pairing import check_pair
 from outrider.units import GIB, MIB
 from tests.support.budgets import cards, host, published, question
 
@@ -17,7 +18,7 @@ TWO = cards("RTX 3090", "RTX 3090")
 def report(asked, *library):
     models = [published(name) for name in library]
     candidates = [
-        Candidate(Entry(each.path, each.name, "", each), check_pair(asked.main, each)) for each in models
+        DraftCandidate(Entry(each.path, each.name, "", each), check_pair(asked.main, each)) for each in models
     ]
     return make_report(asked, asked.draft and check_pair(asked.main, asked.draft), candidates)
 
@@ -70,7 +71,7 @@ def test_with_no_card_system_memory_is_the_budget_and_swapping_is_foretold():
 
 
 def test_a_model_that_is_not_on_disk_gets_a_verdict():
-    assert judge_models(published("Qwen3-32B"), None, (*cards("RTX 3060"), host())).word == "no"
+    assert judge(Question.of(published("Qwen3-32B"), None, (*cards("RTX 3060"), host()), None)).word == "no"
 
 
 @pytest.mark.parametrize(

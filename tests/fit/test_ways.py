@@ -1,10 +1,10 @@
 from dataclasses import replace
 
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.plan import Question
-from outrider.fit.scratch import ScratchPad
-from outrider.fit.verdict import judge
-from outrider.fit.ways import rank_ways
+from outrider.fit.advice.scratch import ScratchPad
+from outrider.fit.advice.verdict import judge
+from outrider.fit.advice.ways import rank_ways
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.plan import Question
 from outrider.models.catalogue import listed
 from tests.support.budgets import cards, host, published
 

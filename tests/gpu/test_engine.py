@@ -4,11 +4,11 @@ import pytest
 
 from outrider.engine.child.resident import COMPILING
 from outrider.engine.requests import DescribeBuild, Load
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.prepare import ask
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.prepare import ask
 from outrider.records import Round
 from outrider.runtime.kernels.choice import foresee
-from outrider.service.check import check_devices
+from outrider.service.doctor.check import check_devices
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.units import MIB
 from tests.support.gpu import TEXT, request

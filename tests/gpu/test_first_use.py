@@ -5,8 +5,9 @@ from statistics import median
 import pytest
 
 from outrider.engine.child.resident import COMPILING
-from outrider.engine.requests import Call, Load
+from outrider.engine.requests import Load
 from outrider.settings import LoadSettings, ModelSettings
+from tests.support.call import Call
 from tests.support.gpu import is_software, load_unprepared, request
 from tests.support.heads import write_pair
 

@@ -7,8 +7,8 @@ import pytest
 
 from outrider.cli.main import main
 from outrider.engine.requests import Generate, Load
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.prepare import ask
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.prepare import ask
 from outrider.hardware.nvml import read_cards
 from outrider.prompting.message import Message, Prompt
 from outrider.service.starter import ensure_starter

@@ -9,7 +9,7 @@ from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.runtime.devices import local_backends
 from outrider.runtime.kernels import choice
 from outrider.runtime.model import LlamaModel
-from outrider.service.check import write_draft
+from outrider.service.doctor.check import write_draft
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, ModelSettings
 from tests.support.gpu import COUNT, SEEDS
 from tests.support.runtime import opened, steps_of, tokens_of

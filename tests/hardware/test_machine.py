@@ -7,7 +7,7 @@ from dataclasses import replace
 import pynvml
 import pytest
 
-from outrider.fit.prepare import prepare_load
+from outrider.fit.estimate.prepare import prepare_load
 from outrider.hardware import host as host_module
 from outrider.hardware import machine as machine_module
 from outrider.hardware.device import Device

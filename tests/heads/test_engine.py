@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import urllib.request
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +12,8 @@ from outrider import paths
 from outrider.cli.main import main as command
 from outrider.engine.requests import Generate, Load, SwapDraft
 from outrider.errors import InputError
-from outrider.measure.llama_server import SETTINGS, running_server
-from outrider.measure.server_command import server_command
+from outrider.measure.bench.llama_server import SETTINGS, running_server
+from outrider.measure.server_command import server_words
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support.heads import PAIRS, write_pair
@@ -123,10 +122,7 @@ SPEC_TYPES = {"built": "mtp", "layered": "mtp", "assistant": "mtp"}
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_the_command_names_the_kind(pair, name):
-    words, kind = (
-        shlex.split(server_command(settings_of(pair(name)), 3, shell="posix")),
-        name.partition("-")[0],
-    )
+    words, kind = server_words(settings_of(pair(name)), 3, None, {}), name.partition("-")[0]
     assert words[words.index("--spec-type") + 1] == f"draft-{SPEC_TYPES.get(kind, kind)}"
     assert ("--spec-draft-model" in words) == (pair(name).head != pair(name).main)
 

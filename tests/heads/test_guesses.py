@@ -12,7 +12,7 @@ from outrider.decoding.head import HeadState
 from outrider.decoding.records import Activity, Origin
 from outrider.decoding.sampling import Sampler
 from outrider.errors import CancelledError
-from outrider.models.info import inspect_draft, inspect_model
+from outrider.models.gguf.info import inspect_draft, inspect_model
 from outrider.runtime.devices import local_backends
 from outrider.runtime.heads.context import HeadContext
 from outrider.runtime.heads.drivers import driver_of

@@ -8,14 +8,14 @@ import pytest
 
 from outrider import paths
 from outrider.errors import InputError
-from outrider.fit.placement import make_plan
-from outrider.fit.prepare import ask
+from outrider.fit.estimate.placement import make_plan
+from outrider.fit.estimate.prepare import ask
 from outrider.hardware.device import HOST_ID, Device
-from outrider.models.header import read_header
-from outrider.models.heads import read_builtin, read_head
-from outrider.models.info import inspect_draft, inspect_model
+from outrider.models.gguf.header import read_header
+from outrider.models.gguf.heads import read_builtin, read_head
+from outrider.models.gguf.info import inspect_draft, inspect_model
 from outrider.models.library import rank_drafts, scan_library
-from outrider.models.pairing import check_pair
+from outrider.models.library.pairing import check_pair
 from outrider.runtime.devices import local_backends
 from outrider.runtime.heads.context import HeadContext
 from outrider.settings import LoadSettings, ModelSettings

@@ -24,7 +24,9 @@ def test_auto_goes_by_one_remembered_measurement(monkeypatch, lead, expected):
         chosen = choice.use("auto", 1, GIB)
         assert (chosen.kernels, plugin.installed().enabled.value) == (expected, expected == "own")
     assert ("1.80×" in chosen.note) == (expected == "stock")
-    assert [choice.use(wish, 1, GIB) for wish in ("own", "stock")] == [*map(choice.Choice, ("own", "stock"))]
+    assert [choice.use(wish, 1, GIB) for wish in ("own", "stock")] == [
+        *map(choice.KernelChoice, ("own", "stock"))
+    ]
 
 
 def test_the_measurement_runs_both_kinds_and_divides_our_time_by_theirs(monkeypatch):

@@ -94,7 +94,7 @@ def test_top_p_cuts_equal_logits_at_the_same_token(own, size):
 
 
 def test_a_refused_library_is_asked_for_once_an_answer(monkeypatch):
-    installed = Mock(side_effect=plugin.UnavailableError)
+    installed = Mock(side_effect=plugin.NoKernelsError)
     monkeypatch.setattr(plugin, "installed", installed)
     sampling, flat = Sampling(top_k=0, top_p=0.9, min_p=0), np.random.default_rng(0).random(3000, np.float32)
     plain, quick = Sampler(sampling, 1), quick_sampler(sampling, 1)

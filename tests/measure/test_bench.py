@@ -11,10 +11,10 @@ from outrider.cli.main import main
 from outrider.engine.client import Engine
 from outrider.engine.requests import Load
 from outrider.errors import InputError
-from outrider.measure.bench import Bench, EngineContender, Run, Timing
-from outrider.measure.bench_table import against_best, against_peer, best_as_text, rows
-from outrider.measure.lineup import IK, LLAMA_CPP, STOCK, choose_lineup
-from outrider.measure.ratios import paired_ratio
+from outrider.measure.bench.lineup import IK, LLAMA_CPP, STOCK, choose_lineup
+from outrider.measure.bench.runs import Bench, BenchRun, EngineContender, Timing
+from outrider.measure.bench.table import against_best, against_peer, best_as_text, rows
+from outrider.measure.results.ratios import paired_ratio
 from outrider.measure.workloads import Workload
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import LoadSettings, ModelSettings, Sampling
@@ -34,10 +34,10 @@ def test_a_paired_ratio_is_a_geometric_mean_with_students_interval():
 
 def test_rows_keep_the_prompt_apart_and_allow_for_answers_of_other_lengths():
     runs = [
-        Run("a", "off", 0, timing(11, 2, 12)),
-        Run("a", "auto", 0, timing(5, 2, 3)),
-        Run("b", "off", 0, timing(11, 2, 12)),
-        Run("b", "auto", 0, timing(11, 2, 12)),
+        BenchRun("a", "off", 0, timing(11, 2, 12)),
+        BenchRun("a", "auto", 0, timing(5, 2, 3)),
+        BenchRun("b", "off", 0, timing(11, 2, 12)),
+        BenchRun("b", "auto", 0, timing(11, 2, 12)),
     ]
     table = {(row.workload, row.contender): row for row in rows(runs, "off")}
     assert (table["a", "auto"].tokens_per_second, table["a", "auto"].speedup.value) == pytest.approx((4, 4))
@@ -47,7 +47,7 @@ def test_rows_keep_the_prompt_apart_and_allow_for_answers_of_other_lengths():
 
 def test_a_peers_best_setting_is_chosen_for_each_measure():
     timings = {"auto": timing(11, 1, 2), "ik off": timing(11, 0.5, 3), "ik draft": timing(11, 2, 4)}
-    runs = [Run("a", name, 0, each) for name, each in timings.items()]
+    runs = [BenchRun("a", name, 0, each) for name, each in timings.items()]
     (best,) = against_best(IK, against_peer(runs, ["auto"], ["ik off", "ik draft"]))
     assert (best.answer.against, best.request.against) == ("ik draft", "ik off")
     assert (best.answer.speedup.value, best.request.request_speedup.value) == pytest.approx((2, 1.5))

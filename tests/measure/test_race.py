@@ -7,24 +7,25 @@ from outrider.decoding.sampling import Sampler
 from outrider.engine.child.forks import score_gap
 from outrider.engine.measuring import END_OF_ANSWER, ExamineFork
 from outrider.engine.quantizing import quantize
-from outrider.engine.requests import Call, Generate, SwapDraft
+from outrider.engine.requests import Generate, SwapDraft
 from outrider.errors import CancelledError, InputError, PromptTooLongError
-from outrider.measure.race import (
+from outrider.measure.compare.race import (
     LaneRound,
     LaneStarted,
     NoDraftError,
-    Rules,
+    RaceRules,
     find_forks,
     run_race,
     run_survey,
 )
-from outrider.measure.records import Evidence, Fork
+from outrider.measure.results.records import Evidence, Fork
+from outrider.measure.results.sameness import sameness
 from outrider.measure.runner import Runner
-from outrider.measure.sameness import sameness
 from outrider.measure.workloads import Workload
 from outrider.models.progress import silent
 from outrider.records import Progress
 from outrider.settings import LoadSettings, ModelSettings, Sampling
+from tests.support.call import Call
 from tests.support.measuring import loaded_engine
 from tests.support.races import answer, break_rewind, mend_rewind, race, task
 from tests.support.tiny import write_tiny
@@ -41,7 +42,7 @@ def test_a_race_is_fair(engine, monkeypatch):
     monkeypatch.setattr(
         engine, "call", lambda request, *rest: requests.append(request) or call(request, *rest)
     )
-    result = run_race(Runner(engine, events.append), task(temperature=0.8, seed=None), Rules(4, 3, True))
+    result = run_race(Runner(engine, events.append), task(temperature=0.8, seed=None), RaceRules(4, 3, True))
 
     generated = [each for each in requests if isinstance(each, Generate)]
     warm_ups, timed = generated[:3], generated[3:]
@@ -70,7 +71,7 @@ def test_a_stop_gives_a_partial_race_with_no_false_fork(engine):
     def stop_in_the_second_lane():
         return LaneStarted("on", 0) in events and isinstance(events[-2], LaneRound)
 
-    result = run_race(Runner(engine, events.append, stop_in_the_second_lane), task(tokens=900), Rules(4))
+    result = run_race(Runner(engine, events.append, stop_in_the_second_lane), task(tokens=900), RaceRules(4))
     assert result.partial
     assert [run.answer.stop for run in result.runs] == ["length", "stopped"]
     assert (result.gain(), result.forks, sameness(result).outcome) == (None, (), "unknown")
@@ -78,17 +79,17 @@ def test_a_stop_gives_a_partial_race_with_no_false_fork(engine):
 
 def test_a_stop_before_the_start_leaves_nothing(engine):
     with pytest.raises(CancelledError):
-        run_race(Runner(engine, cancelled=lambda: True), task(), Rules())
+        run_race(Runner(engine, cancelled=lambda: True), task(), RaceRules())
 
 
 def test_off_is_never_compared_with_off(engine, tiny_settings):
     with pytest.raises(InputError, match="nothing to compare"):
-        run_race(Runner(engine), task(), Rules("off"))
+        run_race(Runner(engine), task(), RaceRules("off"))
     engine.call(SwapDraft(None))
     try:
         with pytest.raises(NoDraftError):
-            run_race(Runner(engine), task(), Rules("auto"))
-        assert run_race(Runner(engine), task(), Rules("copy", 1, True)).lanes == ("off", "on")
+            run_race(Runner(engine), task(), RaceRules("auto"))
+        assert run_race(Runner(engine), task(), RaceRules("copy", 1, True)).lanes == ("off", "on")
     finally:
         engine.call(SwapDraft(tiny_settings.draft))
 
@@ -97,7 +98,7 @@ def test_off_is_never_compared_with_off(engine, tiny_settings):
 def test_a_broken_rewind_is_unexpected(engine, temperature):
     engine.call(Call(break_rewind))
     try:
-        result = run_race(Runner(engine), task(temperature=temperature), Rules(4, 1))
+        result = run_race(Runner(engine), task(temperature=temperature), RaceRules(4, 1))
     finally:
         engine.call(Call(mend_rewind))
     fork, off, on = result.fork("on"), result.shown("off"), result.shown("on")
@@ -122,7 +123,7 @@ def test_the_forks_of_a_quantised_model_are_rounding(tmp_path):
     settings = LoadSettings(ModelSettings(main, 0), ModelSettings(draft, 0), 512, 1)
     with loaded_engine(settings, tmp_path) as engine:
         asked = [task(tokens=200, temperature=seed / 4, seed=seed) for seed in range(6)]
-        outcomes = {sameness(run_race(Runner(engine), each, Rules(3, 1))).outcome for each in asked}
+        outcomes = {sameness(run_race(Runner(engine), each, RaceRules(3, 1))).outcome for each in asked}
     if outcomes == {"identical"}:
         pytest.skip("this processor's kernels round alike at every width")
     assert outcomes - {"identical"} == {"rounding"}
@@ -130,7 +131,7 @@ def test_the_forks_of_a_quantised_model_are_rounding(tmp_path):
 
 def test_kinds_of_work_switch_thinking_off_and_own_prompts_do_not(engine):
     base = replace(task(tokens=8, temperature=0.3), prompt=replace(task().prompt, messages=()))
-    kinds = run_survey(Runner(engine), base, None, Rules(2, 1))
+    kinds = run_survey(Runner(engine), base, None, RaceRules(2, 1))
     assert [each.task.name for each in kinds.races] == [
         "code",
         "edit",
@@ -141,13 +142,13 @@ def test_kinds_of_work_switch_thinking_off_and_own_prompts_do_not(engine):
     ]
     assert {each.task.prompt.thinking for each in kinds.races} == {False}
     assert not kinds.partial
-    own = run_survey(Runner(engine), base, [Workload("a", "ba"), Workload("b", "be", 1)], Rules(2, 1))
+    own = run_survey(Runner(engine), base, [Workload("a", "ba"), Workload("b", "be", 1)], RaceRules(2, 1))
     assert [(each.task.prompt.thinking, each.task.sampling.temperature) for each in own.races] == [
         (None, 0.3),
         (None, 1),
     ]
     with pytest.raises(PromptTooLongError, match=r"^long: "):
-        run_survey(Runner(engine), base, [Workload("a", "ba"), Workload("long", "x" * 3000)], Rules())
+        run_survey(Runner(engine), base, [Workload("a", "ba"), Workload("long", "x" * 3000)], RaceRules())
 
 
 @pytest.mark.parametrize(("stop", "forks"), [("end", (Fork("on", 0, 6),)), ("stopped", ())])
@@ -177,7 +178,7 @@ def test_kernels_with_the_same_bits_promise_one_answer():
 
 def test_the_template_that_the_user_picked_is_raced(engine):
     own, picked = (
-        run_race(Runner(engine, template=name), task(tokens=2), Rules(2, 1)) for name in (None, "Llama 3")
+        run_race(Runner(engine, template=name), task(tokens=2), RaceRules(2, 1)) for name in (None, "Llama 3")
     )
     assert picked.task.prompt.template == "Llama 3"
     assert picked.shown("on").prompt.tokens != own.shown("on").prompt.tokens

@@ -8,12 +8,16 @@ import pytest
 
 from outrider.engine.measuring import DescribeLoad, LoadFacts
 from outrider.engine.requests import Load
-from outrider.measure import store
-from outrider.measure.server_command import command_for, quote, server_command, users_shell
+from outrider.measure.results import store
+from outrider.measure.server_command import command_for, quote, server_words, users_shell
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support.races import LOADED, tuning
 
 AWKWARD = '/models/it\'s $HOME `x` \\ "é" 100%!.gguf'
+
+
+def line_for(settings, speculation):
+    return command_for(LoadFacts(settings, {}, None), speculation, None).line
 
 
 def flags(line):
@@ -26,7 +30,7 @@ def test_context_cache_and_placement_carry_over():
     settings = LoadSettings(
         main, ModelSettings(Path("small.gguf"), -1, devices=("01:00",)), 8192, 6, ("far:5",)
     )
-    line = server_command(settings, 5, Sampling(0.2), {"far/0": "RPC0", "01:00": "CUDA1"}, "posix")
+    line = quote(server_words(settings, 5, Sampling(0.2), {"far/0": "RPC0", "01:00": "CUDA1"}), "posix")
     assert line == (
         "llama-server --model big.gguf --ctx-size 8192 --parallel 1 --threads 6 --cache-type-k q8_0 "
         "--cache-type-v q8_0 --rpc far:5 --gpu-layers 40 --device RPC0,CUDA1 --cpu-moe --tensor-split 1,3 "
@@ -37,16 +41,16 @@ def test_context_cache_and_placement_carry_over():
 
 
 def test_off_and_copy_leave_the_draft_out():
-    assert "--spec" not in server_command(LOADED.settings, "off")
-    assert server_command(LOADED.settings, "copy").endswith("--device none --spec-type ngram-simple")
+    assert "--spec" not in line_for(LOADED.settings, "off")
+    assert line_for(LOADED.settings, "copy").endswith("--device none --spec-type ngram-simple")
 
 
 def test_auto_becomes_the_tuned_length_of_this_pair_only():
     store.save(tuning(auto=30.0, four=12.0), "title")
     (store.results_folder() / "9-tune.json").write_text("damaged")
     other = replace(LOADED.settings, draft=ModelSettings(Path("other.gguf")))
-    assert flags(server_command(LOADED.settings, "auto"))["--spec-draft-n-max"] == ["4"]
-    assert flags(server_command(other, "auto"))["--spec-draft-n-max"] == ["3"]
+    assert flags(line_for(LOADED.settings, "auto"))["--spec-draft-n-max"] == ["4"]
+    assert flags(line_for(other, "auto"))["--spec-draft-n-max"] == ["3"]
 
 
 @pytest.mark.parametrize(("copy", "guessing"), [(11.0, ["ngram-simple"]), (9.0, None)])
@@ -59,7 +63,7 @@ def test_a_length_that_lost_to_off_is_not_called_the_best(copy, guessing):
 
 def test_a_count_of_expert_layers_carries_over():
     main = ModelSettings(Path("big.gguf"), -1, experts_on_cpu=True, cpu_expert_layers=12)
-    assert server_command(LoadSettings(main), "off").endswith("--gpu-layers all --n-cpu-moe 12")
+    assert line_for(LoadSettings(main), "off").endswith("--gpu-layers all --n-cpu-moe 12")
 
 
 def test_the_engine_fills_the_blanks_and_says_where_the_length_came_from(engine, tiny_settings):

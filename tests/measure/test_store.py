@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from outrider.errors import InputError
-from outrider.measure import export, store
-from outrider.measure.records import Evidence, Fork, Survey
+from outrider.measure.results import export, store
+from outrider.measure.results.records import Evidence, Fork, Survey
 from tests.support.races import SETUP, answer, race, task, tuning
 
 ON = answer(1, guesses=2, kept=1, draft=0.02)

@@ -10,11 +10,11 @@ from outrider.engine.measuring import CheckRoom, ScoreDraft
 from outrider.engine.requests import SwapDraft
 from outrider.errors import InputError
 from outrider.hardware.device import HOST_ID, Device
-from outrider.measure.race import Rules, run_race
-from outrider.measure.records import Draft, Trial, Tuning
-from outrider.measure.report import listed_trials, report
+from outrider.measure.compare.race import RaceRules, run_race
+from outrider.measure.compare.tune import find_drafts, leaders, run_tune
+from outrider.measure.results.records import Draft, Trial, Tuning
+from outrider.measure.results.report import listed_trials, report
 from outrider.measure.runner import Runner
-from outrider.measure.tune import find_drafts, leaders, run_tune
 from outrider.models import library
 from outrider.settings import LoadSettings, ModelSettings
 from tests.support.measuring import loaded_engine
@@ -205,5 +205,5 @@ def test_a_hybrid_model_that_fills_its_context_can_be_tuned_and_raced(tmp_path):
     draft = ModelSettings(write_tiny(tmp_path / "draft.gguf", "qwen35", noise=0.1))
     with loaded_engine(LoadSettings(main, draft, 96, 1), tmp_path) as engine:
         assert run_tune(Runner(engine), task(tokens=None), [draft]).pick.measured
-        race = run_race(Runner(engine), task(tokens=None), Rules(6, 1))
+        race = run_race(Runner(engine), task(tokens=None), RaceRules(6, 1))
     assert (race.shown("on").stop, race.forks) == ("context", ())

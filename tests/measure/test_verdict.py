@@ -5,17 +5,17 @@ import pytest
 
 from outrider.chat.figures import time_shares
 from outrider.decoding.records import Activity, Origin
-from outrider.measure.export import to_csv
-from outrider.measure.figures import (
+from outrider.measure.results.export import to_csv
+from outrider.measure.results.figures import (
     kept_by_position,
     lane_status,
     rounds_until,
     tokens_against_time,
     totals_of,
 )
-from outrider.measure.records import Survey
-from outrider.measure.report import report
-from outrider.measure.verdict import draft_worth, judge_race
+from outrider.measure.results.records import Survey
+from outrider.measure.results.report import report
+from outrider.measure.results.verdict import draft_worth, judge_race
 from tests.support.races import answer, race, task
 
 

@@ -4,12 +4,12 @@ import re
 import pytest
 
 from outrider.errors import InputError
-from outrider.fit.suggestions import suggest_pairs
+from outrider.fit.advice.suggestions import suggest_pairs
 from outrider.models.catalogue import catalogue, hub_link, listed, usual_draft
-from outrider.models.hub_link import parse_link
+from outrider.models.gguf.mixes import QUANTISATIONS
+from outrider.models.hub.link import parse_link
+from outrider.models.library.pairing import check_pair
 from outrider.models.lookup import look_up
-from outrider.models.mixes import QUANTISATIONS
-from outrider.models.pairing import check_pair
 from outrider.models.starter import DRAFT, MAIN
 from outrider.runtime.library import captured_log, llama
 from outrider.units import MIB

@@ -9,9 +9,9 @@ from huggingface_hub import constants
 
 from outrider import paths
 from outrider.errors import CancelledError, InputError, OutriderError
-from outrider.models import download as download_module
-from outrider.models.download import download, writing_in
-from outrider.models.hub import list_models
+from outrider.models.hub import download as download_module
+from outrider.models.hub.download import download, writing_in
+from outrider.models.hub.repository import list_models
 from outrider.models.progress import silent
 from tests.support.hub import TOKEN, point_client_at
 

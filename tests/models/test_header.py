@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outrider.errors import InputError
-from outrider.fit.plan import Question
-from outrider.fit.report import make_report
-from outrider.models import header as reader
-from outrider.models.header import parse_header, read_header, unpack_strings
-from outrider.models.info import describe_model
-from outrider.models.tensor_types import MIXTURE_NAMES, TENSOR_TYPES
+from outrider.fit.advice.report import make_report
+from outrider.fit.estimate.plan import Question
+from outrider.models.gguf import header as reader
+from outrider.models.gguf.header import parse_header, read_header, unpack_strings
+from outrider.models.gguf.info import describe_model
+from outrider.models.gguf.tensor_types import MIXTURE_NAMES, TENSOR_TYPES
 from outrider.settings import LoadSettings, ModelSettings
 from tests.support.budgets import cards, host
 from tests.support.shapes import PUBLISHED, SMALL, hybrid, mixture

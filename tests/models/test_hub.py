@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from outrider.errors import InputError
-from outrider.models.download import download
-from outrider.models.hub import inspect_remote, list_models
-from outrider.models.info import inspect_model
+from outrider.models.gguf.info import inspect_model
+from outrider.models.hub.download import download
+from outrider.models.hub.repository import inspect_remote, list_models
 from outrider.models.progress import silent
 
 REPOSITORY = "maker/tiny-GGUF"

@@ -1,7 +1,7 @@
 import pytest
 
 from outrider.errors import InputError
-from outrider.models.hub_link import Link, parse_link
+from outrider.models.hub.link import Link, parse_link
 
 NAME = "Qwen/Qwen3-0.6B-GGUF"
 PAGE = f"https://huggingface.co/{NAME}"

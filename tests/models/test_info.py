@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from outrider.errors import InputError
-from outrider.models.info import ModelInfo, inspect_model
+from outrider.models.gguf.info import ModelInfo, inspect_model
 from tests.support.shapes import SMALL
 from tests.support.sparse import Blueprint, write_shards, write_sparse
 

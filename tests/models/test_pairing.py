@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from outrider.models.info import inspect_model
-from outrider.models.pairing import check_pair
+from outrider.models.gguf.info import inspect_model
+from outrider.models.library.pairing import check_pair
 from tests.support.budgets import describe, published
 from tests.support.shapes import SMALL, dense
 from tests.support.sparse import made_up_tokens, write_sparse

@@ -1,6 +1,6 @@
 import json
 
-from outrider.models.sources import find_models
+from outrider.models.library.sources import find_models
 
 
 def manifest(weights):

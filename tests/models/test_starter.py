@@ -8,7 +8,7 @@ from outrider import paths
 from outrider.cli import options
 from outrider.errors import CancelledError, OutriderError
 from outrider.models import starter
-from outrider.models.info import inspect_model
+from outrider.models.gguf.info import inspect_model
 from outrider.service.starter import download_bytes, ensure_starter
 from outrider.units import GIB
 

@@ -203,3 +203,28 @@ def test_any_jumble_of_markers_reads_the_same_however_it_is_cut_and_loses_no_wor
         thinking, reply, _ = read(text, name, bool(form.opens) and chance.random() < 0.3, calls)
         if not form.header_opens:
             assert (thinking + reply).count("¤") == text.count("¤"), text
+
+
+@pytest.mark.parametrize(
+    ("text", "opens", "finished", "thinking", "reply"),
+    [
+        ("plain", False, True, "", "plain"),
+        ("\n<think>a</think>b", False, True, "a", "b"),
+        ("a</think>b", True, True, "a", "b"),
+        ("never closed", True, True, "never closed", ""),
+        ("[THINK]a[/TH", False, False, "a", ""),
+        ("<|channel|>analysis<|message|>a<|end|><|start|>", False, False, "a", ""),
+        ("<|channel|>", False, False, "", ""),
+        ("<thi", False, False, "", ""),
+        ("<thi", False, True, "", "<thi"),
+        ("<think>a</thi", False, False, "a", ""),
+        ("the tag is <think>", False, True, "", "the tag is <think>"),
+    ],
+)
+def test_thinking_is_told_from_the_reply(text, opens, finished, thinking, reply):
+    reader = AnswerReader("", opens)
+    reader.feed(text)
+    if finished:
+        reader.finish()
+    parts = ["".join(text[span] for span in reader.spans(part)) for part in ("thinking", "reply")]
+    assert parts == [thinking, reply]

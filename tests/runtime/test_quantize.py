@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from outrider.engine.quantizing import quantize
-from outrider.models.info import inspect_model
+from outrider.models.gguf.info import inspect_model
 from outrider.models.progress import silent
 
 

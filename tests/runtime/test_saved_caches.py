@@ -8,7 +8,7 @@ import pytest
 from outrider.decoding.planning.costs import CostCurve
 from outrider.engine.child import saved_caches
 from outrider.engine.child.saved_caches import Conversation, SavedCaches
-from outrider.fit.plan import HOST_HEADROOM
+from outrider.fit.estimate.plan import HOST_HEADROOM
 from outrider.prompting.message import Message
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, Sampling
 from outrider.units import GIB

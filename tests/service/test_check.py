@@ -18,7 +18,7 @@ from outrider.prompting.builder import PromptBuilder
 from outrider.runtime.devices import local_backends
 from outrider.runtime.model import LlamaModel
 from outrider.runtime.vocabulary import Vocabulary
-from outrider.service import bug_report, check
+from outrider.service.doctor import bug_report, check
 from outrider.settings import ModelSettings
 from tests.support.lenders import lenders
 

@@ -10,11 +10,11 @@ import openai
 
 from outrider.api.server import Server
 from outrider.api.settings import ServeSettings
-from outrider.engine.requests import Call
 from outrider.service.preferences import Preferences
 from outrider.service.serving import Serving
 from outrider.service.workspace import Workspace
 from outrider.settings import LoadSettings, ModelSettings
+from tests.support.call import Call
 from tests.support.engine_jobs import fix_the_costs
 
 HI = [{"role": "user", "content": "Hi"}]

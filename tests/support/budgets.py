@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 
 from outrider.decoding.records import Activity, Origin
-from outrider.fit.plan import Question
+from outrider.fit.estimate.plan import Question
 from outrider.hardware.cards import find_card, imagine
 from outrider.hardware.device import HOST_ID, Device
-from outrider.models.header import parse_header
-from outrider.models.info import describe_model
+from outrider.models.gguf.header import parse_header
+from outrider.models.gguf.info import describe_model
 from outrider.records import Answer, PromptFacts, Round
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.units import GIB

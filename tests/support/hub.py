@@ -13,7 +13,7 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
-from outrider.models import hub_transfer
+from outrider.models.hub import transfer
 from tests.support.loopback import serving
 
 COMMIT = "c0ffee00" * 5
@@ -127,7 +127,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setattr(hub_transfer, "RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(transfer, "RETRY_PAUSES", (0, 0, 0))
     with serving(handler) as state.address, serving(handler) as state.file_server:
         point_client_at(monkeypatch, state.address)
         yield state

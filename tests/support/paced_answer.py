@@ -5,9 +5,9 @@ import time
 from itertools import count, islice
 
 from outrider.decoding.records import Activity, Origin
-from outrider.engine.requests import Call
 from outrider.records import Answer, PromptFacts, Round
 from outrider.settings import Sampling
+from tests.support.call import Call
 
 _PROSE = "## Part {0}\n\nThis part is **short**, and `step_{0}` does the work:\n\n- it reads\n- it adds\n\n"
 _MATHS = "For $n = {0}$, \\(x_{{{0}}}^2 \\ge 0\\):\n\n$$\n\\sum_{{k=1}}^{{{0}}} \\frac{{k}}{{2}}\n- 1\n$$\n\n"

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from outrider.decoding.records import Activity, Origin
-from outrider.measure.records import Draft, Race, Run, Setup, Task, Trial, Tuning
+from outrider.measure.results.records import Draft, Race, Run, Setup, Task, Trial, Tuning
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Answer, Loaded, Placement, PromptFacts, Round
 from outrider.settings import LoadSettings, ModelSettings, Sampling

@@ -1,14 +1,14 @@
 import pytest
 
 from outrider.ui import theme
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 @pytest.fixture
 def workspace(qapp, outrider_home):
     """A real workspace in an empty home. Its jobs and its engine end with the test."""
     theme.apply("light")
-    workspace = Workspace()
+    workspace = QtWorkspace()
     yield workspace
     workspace.close()
 

@@ -1,7 +1,7 @@
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLineEdit
 
-from outrider.service.bug_report import anonymous
+from outrider.service.doctor.bug_report import anonymous
 from outrider.ui.diagnostics import DiagnosticsDialog, MismatchBanner
 from tests.support.unused_card import CARD, pretend_driver
 

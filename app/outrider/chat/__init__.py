@@ -1,1 +1,1 @@
-"""Conversations, chat templates and the store."""
+"""Conversations, their attachments and the store."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from outrider.chat.answer_record import AnswerRecord, Step, Totals
-from outrider.chat.fence import fenced
+from outrider.markdown.fence import fenced
 from outrider.prompting.message import Message, Role
 from outrider.prompting.reader import AnswerReader
 

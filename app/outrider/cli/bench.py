@@ -13,11 +13,11 @@ from outrider.cli import options
 from outrider.cli.progress import ProgressLine
 from outrider.errors import InputError
 from outrider.json_files import to_plain
-from outrider.measure import bench_table
-from outrider.measure.bench import ANSWER_TOKENS, Bench
-from outrider.measure.lineup import IK, LLAMA_CPP, STOCK, choose_lineup
+from outrider.measure.bench import table
+from outrider.measure.bench.lineup import IK, LLAMA_CPP, STOCK, choose_lineup
+from outrider.measure.bench.runs import ANSWER_TOKENS, Bench
 from outrider.measure.workloads import built_in_workloads, read_workloads
-from outrider.models.location import clean_path
+from outrider.models.gguf.location import clean_path
 from outrider.settings import Speculation, check_speculation
 
 _KEYS = {LLAMA_CPP: "against_llama_server", IK: "against_ik_server", STOCK: "against_stock_kernels"}
@@ -71,18 +71,24 @@ def execute(arguments: Namespace) -> None:
         tokens = arguments.max_tokens or ANSWER_TOKENS
         runs = bench.run_long() if arguments.long else bench.run(workloads, tokens)
 
-    table, ours = bench_table.rows(runs, "off"), [str(mode) for mode in lineup.modes]
-    versus = {peer: bench_table.against_peer(runs, ours, names) for peer, names in lineup.peers.items()}
-    best = [each for peer, rows in versus.items() for each in bench_table.against_best(peer, rows)]
+    against_off, ours = table.rows(runs, "off"), [str(mode) for mode in lineup.modes]
+    versus = {peer: table.against_peer(runs, ours, names) for peer, names in lineup.peers.items()}
+    best = [each for peer, rows in versus.items() for each in table.against_best(peer, rows)]
     if arguments.json:
         head = {"version": __version__, "settings": loaded.settings, "kernels": loaded.kernels}
         peers = {_KEYS[peer]: rows for peer, rows in versus.items()}
-        parts = {"repeats": arguments.repeats, "rows": table, **peers, "against_best": best, "runs": runs}
+        parts = {
+            "repeats": arguments.repeats,
+            "rows": against_off,
+            **peers,
+            "against_best": best,
+            "runs": runs,
+        }
         print(json.dumps(to_plain(head | parts)))
     else:
-        print(bench_table.as_text([*table, *(row for rows in versus.values() for row in rows)]))
+        print(table.as_text([*against_off, *(row for rows in versus.values() for row in rows)]))
         if best:
-            print(f"\n{bench_table.best_as_text(best)}")
+            print(f"\n{table.best_as_text(best)}")
         print(f"\nRatios are paired over {arguments.repeats} repeat(s), with their 95% interval.")
 
 

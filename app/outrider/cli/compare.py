@@ -5,11 +5,18 @@ from collections.abc import Callable
 from functools import partial
 
 from outrider.cli import measuring, options
-from outrider.measure.race import DEFAULT_REPEATS, NoDraftError, Rules, check_rules, run_race, run_survey
-from outrider.measure.records import Result
+from outrider.measure.compare.race import (
+    DEFAULT_REPEATS,
+    NoDraftError,
+    RaceRules,
+    check_rules,
+    run_race,
+    run_survey,
+)
+from outrider.measure.results.records import Result
 from outrider.measure.runner import Runner, task_of, without_thinking
 from outrider.measure.workloads import read_workloads
-from outrider.models.location import clean_path
+from outrider.models.gguf.location import clean_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    rules = Rules(arguments.speculate, arguments.repeats, arguments.copy_lane)
+    rules = RaceRules(arguments.speculate, arguments.repeats, arguments.copy_lane)
     work = _work(arguments, rules)
     try:
         check_rules(rules, has_draft=not arguments.main or options.has_draft(arguments))
@@ -41,7 +48,7 @@ def execute(arguments: Namespace) -> None:
     measuring.measure(arguments, options.required_load_settings(arguments), work)
 
 
-def _work(arguments: Namespace, rules: Rules) -> Callable[[Runner], Result]:
+def _work(arguments: Namespace, rules: RaceRules) -> Callable[[Runner], Result]:
     task = measuring.task(arguments)
     if arguments.kinds or arguments.workloads is not None:
         workloads = None if arguments.kinds else read_workloads(clean_path(arguments.workloads))

@@ -8,8 +8,8 @@ from outrider.engine.client import Engine
 from outrider.engine.requests import DescribeBuild
 from outrider.errors import OutriderError
 from outrider.hardware.doctor import examine
-from outrider.service.bug_report import BugReport
-from outrider.service.check import check_devices
+from outrider.service.doctor.bug_report import BugReport
+from outrider.service.doctor.check import check_devices
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

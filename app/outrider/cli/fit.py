@@ -9,19 +9,19 @@ from outrider.engine.client import Engine
 from outrider.engine.dry_run import checked
 from outrider.engine.requests import DescribeBuild
 from outrider.errors import OutriderError
-from outrider.fit.fallback import with_builtin_draft
-from outrider.fit.measured import Measured
-from outrider.fit.plan import Question
-from outrider.fit.report import make_report, suitable_drafts
-from outrider.fit.ways import rank_ways
+from outrider.fit.advice.report import make_report, suitable_drafts
+from outrider.fit.advice.ways import rank_ways
+from outrider.fit.estimate.fallback import with_builtin_draft
+from outrider.fit.estimate.measured import Measured
+from outrider.fit.estimate.plan import Question
 from outrider.hardware.bandwidth import host_bandwidth_gb_s
 from outrider.hardware.cards import TableCard, custom_card, find_card, imagine_machine
 from outrider.hardware.host import host_device
 from outrider.hardware.machine import Machine, survey
-from outrider.models.info import inspect_draft, inspect_model
+from outrider.models.gguf.info import inspect_draft, inspect_model
 from outrider.models.library import rank_drafts, scan_library
+from outrider.models.library.pairing import check_pair
 from outrider.models.lookup import look_up
-from outrider.models.pairing import check_pair
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

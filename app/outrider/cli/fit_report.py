@@ -4,14 +4,11 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from outrider.fit.advice import Advice
-from outrider.fit.figures import Totals, fully_offloaded
-from outrider.fit.memory import Usage
-from outrider.fit.plan import Question
-from outrider.fit.report import Report
-from outrider.fit.speed import Speed
-from outrider.fit.ways import Way
-from outrider.fit.wording import (
+from outrider.fit.advice.figures import MemoryTotals, fully_offloaded
+from outrider.fit.advice.remedies import Advice
+from outrider.fit.advice.report import FitReport
+from outrider.fit.advice.ways import Way
+from outrider.fit.advice.wording import (
     expected_text,
     gain_text,
     outcome_text,
@@ -21,8 +18,11 @@ from outrider.fit.wording import (
     way_text,
     where_text,
 )
+from outrider.fit.estimate.memory import Usage
+from outrider.fit.estimate.plan import Question
+from outrider.fit.estimate.speed import Speed
 from outrider.hardware.device import Device
-from outrider.models.pairing import GRADES
+from outrider.models.library.pairing import GRADES
 from outrider.settings import ModelSettings
 from outrider.units import MIB, mib, size_text
 
@@ -67,7 +67,7 @@ def _way_json(way: Way) -> dict[str, Any]:
     }
 
 
-def to_json(report: Report, ways: Sequence[Way]) -> dict[str, Any]:
+def to_json(report: FitReport, ways: Sequence[Way]) -> dict[str, Any]:
     question, plan, pairing = report.question, report.verdict.plan, report.pairing
     reasons = [report.verdict.reason, *([pairing.reason] if pairing else [])]
     figures = fully_offloaded(question, plan.context)
@@ -120,7 +120,7 @@ def to_json(report: Report, ways: Sequence[Way]) -> dict[str, Any]:
     }
 
 
-def _sizes_json(sizes: Totals | Usage) -> dict[str, float]:
+def _sizes_json(sizes: MemoryTotals | Usage) -> dict[str, float]:
     return {
         "weights_mib": mib(sizes.weights),
         "cache_mib": mib(sizes.cache),
@@ -128,7 +128,7 @@ def _sizes_json(sizes: Totals | Usage) -> dict[str, float]:
     }
 
 
-def to_text(report: Report, ways: Sequence[Way]) -> str:
+def to_text(report: FitReport, ways: Sequence[Way]) -> str:
     question, plan, speeds = report.question, report.verdict.plan, report.speeds
     lines = [f"{report.verdict.headline}. {report.verdict.reason}", ""]
     runs = report.verdict.word != "no" or report.verdict.release_bytes
@@ -138,7 +138,7 @@ def to_text(report: Report, ways: Sequence[Way]) -> str:
         ("draft", question.draft, plan.draft, speeds.draft),
     ):
         if model:
-            totals = Totals.of(usage[each.id] for each in plan.used_devices if each.id in usage)
+            totals = MemoryTotals.of(usage[each.id] for each in plan.used_devices if each.id in usage)
             sizes = "".join(
                 f"{size_text(each):>11}" for each in (totals.weights, totals.cache, totals.compute)
             )

@@ -11,11 +11,11 @@ from outrider.cli.progress import ProgressLine
 from outrider.engine.client import Engine
 from outrider.engine.requests import Load
 from outrider.errors import CancelledError, InputError, OutriderError
-from outrider.measure import export, store, wording
-from outrider.measure.records import Result, Task
+from outrider.measure.results import export, store, wording
+from outrider.measure.results.records import Result, Task
 from outrider.measure.runner import Runner
 from outrider.measure.workloads import Workload, built_in_workloads
-from outrider.models.location import clean_path
+from outrider.models.gguf.location import clean_path
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Progress
 from outrider.service.preferences import Preferences

@@ -8,9 +8,9 @@ from outrider.chat.conversation import Attachment, Turn
 from outrider.cli import piped
 from outrider.cli.progress import ProgressLine
 from outrider.errors import InputError
-from outrider.models.info import inspect_model
-from outrider.models.location import clean_path
-from outrider.models.sampling import recommended_sampling
+from outrider.models.gguf.info import inspect_model
+from outrider.models.gguf.location import clean_path
+from outrider.models.gguf.sampling import recommended_sampling
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import (
     KERNELS,

@@ -10,10 +10,10 @@ from outrider.cli import options
 from outrider.cli.progress import ProgressLine
 from outrider.decoding.records import Activity, Origin
 from outrider.engine.requests import DescribeBuild, Generate
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.prepare import ask
-from outrider.fit.report import load_warnings
-from outrider.fit.verdict import would_swap
+from outrider.fit.advice.report import load_warnings
+from outrider.fit.advice.verdict import would_swap
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.prepare import ask
 from outrider.hardware.machine import survey
 from outrider.records import Answer, Event, Round
 from outrider.service.preferences import Preferences

@@ -6,10 +6,16 @@ from functools import partial
 
 from outrider.cli import measuring, options
 from outrider.errors import InputError
-from outrider.measure.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, built_in_task, find_drafts, run_tune
-from outrider.models.info import inspect_draft, inspect_model
-from outrider.models.location import clean_path
-from outrider.models.pairing import check_pair
+from outrider.measure.compare.tune import (
+    DEFAULT_TOKENS,
+    DEFAULT_WORKLOAD,
+    built_in_task,
+    find_drafts,
+    run_tune,
+)
+from outrider.models.gguf.info import inspect_draft, inspect_model
+from outrider.models.gguf.location import clean_path
+from outrider.models.library.pairing import check_pair
 from outrider.settings import ModelSettings
 
 # The largest context that fits the main model alone would leave no room for any draft.

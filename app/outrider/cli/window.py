@@ -6,7 +6,7 @@ import sys
 
 from outrider.cli import options
 from outrider.errors import InputError, OutriderError
-from outrider.models.header import read_header
+from outrider.models.gguf.header import read_header
 
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 _WITHOUT_WINDOW = "'outrider run' and the other commands need no window: see 'outrider --help'."

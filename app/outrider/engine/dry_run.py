@@ -5,8 +5,8 @@ from collections.abc import Callable
 from outrider.engine.client import Engine
 from outrider.engine.requests import DryRun
 from outrider.errors import EngineCrashedError, OutriderError
-from outrider.models.dry_run import DryRunResult, recall, remember
-from outrider.models.info import ModelInfo, with_dry_run
+from outrider.models.gguf.dry_run import DryRunResult, recall, remember
+from outrider.models.gguf.info import ModelInfo, with_dry_run
 
 
 def checked(model: ModelInfo, check_cancelled: Callable[[], object] = lambda: None) -> ModelInfo:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from outrider.errors import EngineCrashedError, InputError
-from outrider.models.location import shard_paths
+from outrider.models.gguf.location import shard_paths
 from outrider.settings import LoadSettings
 
 

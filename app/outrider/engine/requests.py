@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from outrider.hardware.build import Build
-from outrider.models.dry_run import DryRunResult
+from outrider.models.gguf.dry_run import DryRunResult
 from outrider.prompting.message import Prompt
 from outrider.records import Answer, Loaded, PromptFacts
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation

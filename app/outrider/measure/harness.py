@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from outrider.errors import CancelledError
-from outrider.measure.records import Task
+from outrider.measure.results.records import Task
 from outrider.records import Progress
 
 Item = TypeVar("Item")

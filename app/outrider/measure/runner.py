@@ -15,9 +15,9 @@ from outrider.engine.requests import CountPrompt, DescribeBuild, Generate, Reque
 from outrider.errors import InputError
 from outrider.hardware.device import HOST_ID
 from outrider.measure.harness import Harness
-from outrider.measure.records import Setup, Task
+from outrider.measure.results.records import Setup, Task
 from outrider.measure.workloads import Workload
-from outrider.models.info import inspect_draft_of, inspect_model
+from outrider.models.gguf.info import inspect_draft_of, inspect_model
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Answer, Loaded, Progress, Round
 from outrider.settings import Sampling, Speculation

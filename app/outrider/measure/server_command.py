@@ -11,10 +11,10 @@ from typing import Literal
 
 from outrider.engine.measuring import LoadFacts
 from outrider.errors import InputError
-from outrider.measure import store
-from outrider.measure.records import Trial, Tuning
-from outrider.models.heads import Head
-from outrider.models.info import head_of
+from outrider.measure.results import store
+from outrider.measure.results.records import Trial, Tuning
+from outrider.models.gguf.heads import HeadInfo
+from outrider.models.gguf.info import head_of
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
 
 Shell = Literal["posix", "fish", "powershell", "cmd"]
@@ -106,7 +106,7 @@ def guesser_words(settings: LoadSettings, names: Mapping[str, str]) -> list[str]
     return draft_words(settings.draft, names)
 
 
-def _head_of(settings: LoadSettings) -> Head | None:
+def _head_of(settings: LoadSettings) -> HeadInfo | None:
     with suppress(InputError):  # the line is still of use for files that are on another machine
         return head_of(settings)
     return None

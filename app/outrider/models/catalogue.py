@@ -11,12 +11,12 @@ import msgspec
 
 from outrider import paths
 from outrider.errors import InputError
-from outrider.models.header import Header, Tensor
-from outrider.models.info import ModelInfo, with_builtin
-from outrider.models.mixes import QUANTISATIONS, Mix
-from outrider.models.shape import read_shape
-from outrider.models.tensor_types import TENSOR_TYPES
-from outrider.models.vocabulary import Vocabulary
+from outrider.models.gguf.header import Header, Tensor
+from outrider.models.gguf.info import ModelInfo, with_builtin
+from outrider.models.gguf.mixes import QUANTISATIONS, Mix
+from outrider.models.gguf.shape import read_shape
+from outrider.models.gguf.tensor_types import TENSOR_TYPES
+from outrider.models.gguf.vocabulary import VocabularyInfo
 
 USUAL_QUANTISATION = "Q4_K_M"
 
@@ -135,7 +135,7 @@ def listed(name: str, quantisation: str = USUAL_QUANTISATION) -> ModelInfo:
         parameters=sum(math.prod(each.dimensions) for each in tensors),
         file_bytes=size,
         shape=replace(shape, rough=False),
-        vocabulary=Vocabulary.of_family(model.family, model.vocabulary),
+        vocabulary=VocabularyInfo.of_family(model.family, model.vocabulary),
     )
     return with_builtin(info, header)
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from outrider.errors import InputError
 from outrider.models.catalogue import catalogue, find_listed
-from outrider.models.info import ModelInfo, inspect_model
-from outrider.models.location import clean_path
+from outrider.models.gguf.info import ModelInfo, inspect_model
+from outrider.models.gguf.location import clean_path
 
 # A plain OWNER/NAME could be a mistyped path, which should not go out to the network.
 _ON_THE_HUB = re.compile(
@@ -21,9 +21,10 @@ def look_up(
     """A file of that name wins. Only a model on Hugging Face needs the network, and only for its header."""
     typed = text.strip().strip("\"'")
     if _ON_THE_HUB.fullmatch(typed) and not os.path.lexists(typed):
-        from outrider.models import hub  # slow to import
+        from outrider.models.hub import repository  # slow to import
 
-        return hub.inspect_remote(hub.find_model(typed, check_cancelled), check_cancelled, or_head=or_head)
+        found = repository.find_model(typed, check_cancelled)
+        return repository.inspect_remote(found, check_cancelled, or_head=or_head)
     path = clean_path(text)
     if not os.path.isfile(path) and not re.search(r"[/\\]|\.gguf$", typed):  # noqa: PTH113 (never raises)
         if model := find_listed(typed):

@@ -12,7 +12,7 @@ DRAFT_FORMAT = "Q4_0"
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Publication:
     repository: str
     download_bytes: int
     file_bytes: dict[str, int]  # of the GGUF, by format
@@ -29,10 +29,10 @@ class Checkpoint:
         return paths.models_folder() / f"{self.stem}-{model_format}.gguf"
 
 
-MAIN = Checkpoint(
+MAIN = Publication(
     "HuggingFaceTB/SmolLM2-1.7B-Instruct", 3_424_887_180, {"F16": 3_424_735_680, "Q4_K_M": 1_055_609_280}
 )
-DRAFT = Checkpoint(
+DRAFT = Publication(
     "HuggingFaceTB/SmolLM2-135M-Instruct", 271_169_733, {"F16": 270_885_728, "Q4_0": 91_726_688}
 )
 
@@ -52,6 +52,6 @@ def is_ready(main_format: MainFormat) -> bool:
     return not missing(main_format)
 
 
-def missing(main_format: MainFormat) -> list[tuple[Checkpoint, str]]:
+def missing(main_format: MainFormat) -> list[tuple[Publication, str]]:
     wanted = ((DRAFT, DRAFT_FORMAT), (MAIN, main_format))
     return [(checkpoint, each) for checkpoint, each in wanted if not checkpoint.path(each).is_file()]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from outrider.runtime.library import llama
 
 
-class Tree:
+class SequenceTree:
     """Each leaf is a sequence, and a node belongs to those of all the leaves below it."""
 
     def __init__(self, tokens: Sequence[int], parents: Sequence[int], sequences: int) -> None:
@@ -47,7 +47,7 @@ class Batch:
             self._batch.n_seq_id = self._counts = (ctypes.c_int32 * capacity)(*[sequences] * capacity)
             self._batch.seq_id = (ctypes.POINTER(llama.llama_seq_id) * capacity)(*self._ids)
 
-    def fill(self, tokens: Sequence[int], position: int, rows: int, tree: Tree | None) -> Any:
+    def fill(self, tokens: Sequence[int], position: int, rows: int, tree: SequenceTree | None) -> Any:
         count = self._batch.n_tokens = len(tokens)
         self._tokens[:count] = tokens
         self._positions[:count] = range(position, position + count)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from outrider.errors import InputError
-from outrider.models.dry_run import DryRunResult, Sizes
+from outrider.models.gguf.dry_run import DryRunResult, Sizes
 from outrider.runtime.library import captured_log, llama
 from outrider.runtime.loading import load_weights, open_context
 from outrider.settings import KV_TYPES, MAIN_REWIND_SNAPSHOTS, KvType, ModelSettings

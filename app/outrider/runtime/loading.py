@@ -8,7 +8,7 @@ from ctypes import c_char_p, c_float, c_void_p
 from typing import Any
 
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
-from outrider.models.location import shard_paths
+from outrider.models.gguf.location import shard_paths
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import Log, ggml_function, llama, with_fields
 from outrider.runtime.threads import thread_pool

@@ -10,7 +10,7 @@ import numpy as np
 
 from outrider.decoding.model import OUTPUT_TAP, Hidden, Logits, OnProgress, side_by_side
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
-from outrider.runtime.batch import Batch, Tree, floats
+from outrider.runtime.batch import Batch, SequenceTree, floats
 from outrider.runtime.cache import RecurrentCache, cache_of, takes_trees
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import captured_log, llama
@@ -50,7 +50,7 @@ class LlamaModel:
         self._name = settings.path.name
         self._stop_flag = stop_flag or ctypes.create_string_buffer(2)
         self._context: Any = None
-        self._tree: Tree | None = None  # in the cache, beyond `tokens`
+        self._tree: SequenceTree | None = None  # in the cache, beyond `tokens`
         self._taps: set[int] = set()
         offload = chosen_backends(settings, backends)
         self.offloaded = bool(offload)
@@ -105,7 +105,9 @@ class LlamaModel:
     ) -> Logits:
         if not 0 < rows <= min(len(tokens), MAX_CHECK_ROWS):
             raise ValueError(f"{rows} rows of {len(tokens)} tokens")  # llama.cpp would abort
-        self._run(tokens, rows, Tree(tokens[-len(parents) :], parents, self.branches) if parents else None)
+        self._run(
+            tokens, rows, SequenceTree(tokens[-len(parents) :], parents, self.branches) if parents else None
+        )
         self._batch.clear()  # a card is still at work: only asking for the logits waits for it
         if meanwhile:
             meanwhile()
@@ -203,7 +205,7 @@ class LlamaModel:
             llama.llama_model_free(self.handle)
         self._context = self.handle = None
 
-    def _run(self, tokens: Sequence[int], rows: int, tree: Tree | None = None) -> None:
+    def _run(self, tokens: Sequence[int], rows: int, tree: SequenceTree | None = None) -> None:
         self.keep(())
         if self._stop_flag.value:  # only the processor can stop in the middle of a pass
             raise CancelledError

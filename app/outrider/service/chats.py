@@ -5,12 +5,11 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TypeVar
 
-from outrider.chat import database, typed
 from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Chat, Turn
-from outrider.chat.database import StoreError
-from outrider.chat.listing import ListedChat, list_chats
-from outrider.chat.store import Store, default_path
+from outrider.chat.store import Store, database, default_path, typed
+from outrider.chat.store.database import StoreError
+from outrider.chat.store.listing import ListedChat, list_chats
 from outrider.service import jobs
 from outrider.service.loop import Signal, current_loop
 from outrider.service.preferences import Preferences

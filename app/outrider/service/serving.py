@@ -11,7 +11,7 @@ from outrider.chat.answer_record import AnswerRecord, Step
 from outrider.chat.plain_speed import PlainSpeed
 from outrider.engine.requests import Generate
 from outrider.errors import OutriderError
-from outrider.models.sampling import recommended_sampling
+from outrider.models.gguf.sampling import recommended_sampling
 from outrider.records import Answer, Event, Loaded, PromptFacts, Round
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal

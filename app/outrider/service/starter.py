@@ -10,15 +10,15 @@ from huggingface_hub import try_to_load_from_cache
 from outrider import paths
 from outrider.engine.quantizing import quantize
 from outrider.models.convert import CHECKPOINT_FILES, convert
-from outrider.models.download import download, require_disk_space, writing_in
-from outrider.models.hub import describe_file
+from outrider.models.hub.download import download, require_disk_space, writing_in
+from outrider.models.hub.repository import describe_file
 from outrider.models.progress import Report, silent
 from outrider.models.starter import (
     DRAFT,
     DRAFT_FORMAT,
     MAIN,
-    Checkpoint,
     MainFormat,
+    Publication,
     StarterPair,
     default_format,
     missing,
@@ -45,7 +45,7 @@ def download_bytes(main_format: MainFormat) -> int:
     return sum(bytes_to_fetch(checkpoint) for checkpoint, _ in missing(main_format))
 
 
-def make(wanted: Sequence[tuple[Checkpoint, str]], report: Report) -> None:
+def make(wanted: Sequence[tuple[Publication, str]], report: Report) -> None:
     """Each checkpoint in the format beside it."""
     with writing_in(paths.models_folder()):
         for checkpoint, model_format in wanted:
@@ -57,14 +57,14 @@ def make(wanted: Sequence[tuple[Checkpoint, str]], report: Report) -> None:
             shutil.rmtree(_work_folder(checkpoint), ignore_errors=True)
 
 
-def bytes_to_fetch(checkpoint: Checkpoint) -> int:
+def bytes_to_fetch(checkpoint: Publication) -> int:
     if _full_model(checkpoint).is_file() or _in_hub_cache(checkpoint):
         return 0
     fetched = sum(file.stat().st_size for file in _download_folder(checkpoint).glob("*"))
     return max(checkpoint.download_bytes - fetched, 0)
 
 
-def _make_one(checkpoint: Checkpoint, model_format: str, report: Report) -> None:
+def _make_one(checkpoint: Publication, model_format: str, report: Report) -> None:
     target = checkpoint.path(model_format)
     full = target if model_format == "F16" else _full_model(checkpoint)
     if not full.is_file():
@@ -77,21 +77,21 @@ def _make_one(checkpoint: Checkpoint, model_format: str, report: Report) -> None
         quantize(full, target, model_format, checkpoint.name, report)
 
 
-def _fetch(checkpoint: Checkpoint, report: Report) -> dict[str, Path]:
+def _fetch(checkpoint: Publication, report: Report) -> dict[str, Path]:
     tick = partial(report, f"Looking up {checkpoint.name}", 0.0)
     files = [describe_file(checkpoint.repository, name, tick) for name in CHECKPOINT_FILES]
     download(files, _download_folder(checkpoint), checkpoint.name, report)
     return {name: _download_folder(checkpoint) / name for name in CHECKPOINT_FILES}
 
 
-def _in_hub_cache(checkpoint: Checkpoint) -> dict[str, Path] | None:
+def _in_hub_cache(checkpoint: Publication) -> dict[str, Path] | None:
     """The files, if another program has already fetched them. They are left where they are."""
     found = {name: try_to_load_from_cache(checkpoint.repository, name) for name in CHECKPOINT_FILES}
     files = {name: Path(path) for name, path in found.items() if isinstance(path, str)}
     return files if len(files) == len(found) else None
 
 
-def _disk_bytes(checkpoint: Checkpoint, model_format: str) -> int:
+def _disk_bytes(checkpoint: Publication, model_format: str) -> int:
     """At the peak. The download is deleted before quantising starts."""
     fetch = bytes_to_fetch(checkpoint)
     full = 0 if _full_model(checkpoint).is_file() else checkpoint.file_bytes["F16"]
@@ -104,15 +104,15 @@ def _sweep(target: Path) -> None:
         leftover.unlink()
 
 
-def _full_model(checkpoint: Checkpoint) -> Path:
+def _full_model(checkpoint: Publication) -> Path:
     """The F16 file to quantise: the library's if it has one, or else one that is only a step."""
     kept = checkpoint.path("F16")
     return kept if kept.is_file() else _work_folder(checkpoint) / "full.f16"
 
 
-def _work_folder(checkpoint: Checkpoint) -> Path:
+def _work_folder(checkpoint: Publication) -> Path:
     return paths.cache_folder() / "starter" / checkpoint.stem
 
 
-def _download_folder(checkpoint: Checkpoint) -> Path:
+def _download_folder(checkpoint: Publication) -> Path:
     return _work_folder(checkpoint) / "checkpoint"

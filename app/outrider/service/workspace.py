@@ -11,7 +11,7 @@ from outrider.engine.client import Engine
 from outrider.engine.requests import Load, SwapDraft
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
 from outrider.json_files import from_plain
-from outrider.models.sampling import recommended_sampling
+from outrider.models.gguf.sampling import recommended_sampling
 from outrider.records import Loaded
 from outrider.service.choice import Choice
 from outrider.service.jobs import Job

@@ -1,5 +1,5 @@
 """The window. The only importer of Qt."""
 
-from outrider.ui.loop import Driver
+from outrider.ui.loop import LoopPump
 
-_driver = Driver()
+_driver = LoopPump()

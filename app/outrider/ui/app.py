@@ -11,12 +11,12 @@ from PySide6.QtWidgets import QApplication
 from outrider import __version__
 from outrider.settings import LoadSettings
 from outrider.ui.main_window import MainWindow
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 def open_window(settings: LoadSettings | None = None) -> MainWindow:
     """Show the window, and load the named models, or else those that were loaded when it last closed."""
-    workspace = Workspace()
+    workspace = QtWorkspace()
     if settings:
         workspace.set_choice(settings)
     window = MainWindow(workspace)

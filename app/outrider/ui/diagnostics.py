@@ -10,14 +10,14 @@ from PySide6.QtWidgets import QDialog, QFrame, QLineEdit, QScrollArea, QWidget
 from outrider.engine.client import Engine
 from outrider.engine.requests import DescribeBuild, Result
 from outrider.hardware.doctor import Diagnosis, Problem, examine
-from outrider.service.bug_report import BugReport, anonymous
-from outrider.service.check import check_devices
+from outrider.service.doctor.bug_report import BugReport, anonymous
+from outrider.service.doctor.check import check_devices
 from outrider.service.jobs import Job
 from outrider.service.queue import call
 from outrider.ui import theme
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import Button, Card, ElidedLabel, Label, column, holding, named, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 def _examine(engine: Engine, job: Job) -> Diagnosis:
@@ -36,7 +36,7 @@ def _prove(engine: Engine, job: Job) -> BugReport:
 class MismatchBanner(Notice):
     """Stays hidden on a healthy machine."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.dialog: DiagnosticsDialog | None = None
@@ -60,7 +60,7 @@ class MismatchBanner(Notice):
 
 
 class DiagnosticsDialog(QDialog):
-    def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
+    def __init__(self, workspace: QtWorkspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._workspace = workspace
         self._job = Job()

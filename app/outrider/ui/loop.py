@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from outrider.service import loop
 
 
-class Driver(QObject):
+class LoopPump(QObject):
     _woken = Signal()
 
     def __init__(self) -> None:

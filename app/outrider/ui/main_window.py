@@ -21,14 +21,14 @@ from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import column, holding, open_once, stacked
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _USUAL_SIZE = QSize(1280, 720)
 _FRAME = QSize(4, 40)  # the title bar and borders, whose real size is unknown until they show
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self.workspace = workspace
         stored_mode = workspace.preferences.get("theme", "system")
@@ -178,7 +178,7 @@ class MainWindow(QMainWindow):
         open_once(box)
 
 
-def _page_class(name: str) -> Callable[[Workspace], QWidget]:
+def _page_class(name: str) -> Callable[[QtWorkspace], QWidget]:
     """Imported when first shown, so that the window appears sooner."""
     if name == "compare":
         from outrider.ui.compare.page import ComparePage

@@ -14,7 +14,7 @@ from outrider.settings import ModelSettings
 from outrider.ui import theme
 from outrider.ui.notices import EmptyState, Notice, ProgressRow
 from outrider.ui.widgets import STRETCH, Button, Label, Segmented, column, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 from outrider.units import size_text
 
 _FORMAT_NOTES = {
@@ -40,7 +40,7 @@ def _download_sizes(_: jobs.Job) -> dict[MainFormat, int]:
 
 
 class StarterPanel(EmptyState):
-    def __init__(self, workspace: Workspace, *, offers_others: bool = True) -> None:
+    def __init__(self, workspace: QtWorkspace, *, offers_others: bool = True) -> None:
         super().__init__("Start with a small pair of models", _ABOUT)
         self._workspace = workspace
         self._job = jobs.Job()

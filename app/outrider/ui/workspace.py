@@ -7,7 +7,7 @@ from outrider.settings import Sampling
 from outrider.ui.loop import qt_signals
 
 
-class Workspace(workspace.Workspace, QObject):
+class QtWorkspace(workspace.Workspace, QObject):
     locals().update(qt_signals(workspace.Workspace))
     page_requested = Signal(str)  # "chat", "compare", "fit" or "models"
     compare_requested = Signal(object)  # Prompt; the Compare page is built and shown first

@@ -21,11 +21,11 @@ from outrider.engine.client import Engine
 from outrider.engine.measuring import DescribeLoad
 from outrider.engine.requests import DescribeBuild, Generate, Load
 from outrider.errors import OutriderError
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.prepare import ask
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.prepare import ask
 from outrider.hardware.machine import survey
 from outrider.hardware.nvml import read_cards
-from outrider.measure.llama_server import PLAIN, running_server
+from outrider.measure.bench.llama_server import PLAIN, running_server
 from outrider.prompting.message import Message, Prompt
 from outrider.runtime.devices import local_backends, remote_backends
 from outrider.runtime.kernels import choice

@@ -9,7 +9,7 @@ import numpy as np
 from outrider.decoding.planning.costs import SETTLED, Change, Streak
 from outrider.decoding.planning.odds import Odds
 from outrider.engine.child.resident import BRANCHES_ON_A_CARD
-from outrider.fit.curves import Curve, curves
+from outrider.fit.estimate.curves import Curve, curves
 from outrider.settings import MAX_CHECK_ROWS
 from tests.benchmarks.replay.recording import Recorded
 from tests.support.simulation import FakeClock, FakeModel, decoder_of

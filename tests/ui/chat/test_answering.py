@@ -11,7 +11,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
-from outrider.fit.measured import Measured
+from outrider.fit.estimate.measured import Measured
 from outrider.prompting.message import Message
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from outrider.ui import theme

@@ -9,13 +9,13 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from outrider.chat import database
 from outrider.chat.attachments import read_attachment
+from outrider.chat.store import database
 from outrider.engine.client import Engine
-from outrider.engine.requests import Call
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.chat import composer
 from outrider.ui.navigation import PAGES
+from tests.support.call import Call
 from tests.support.chats import make_chat, save_chats, stored_chats
 from tests.support.documents import pdf
 from tests.support.engine_jobs import fix_the_costs

@@ -10,15 +10,15 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit
 
 from outrider.cli.main import main
 from outrider.engine.measuring import END_OF_ANSWER
-from outrider.engine.requests import Call
-from outrider.measure import export, store
-from outrider.measure.records import Evidence, Fork
+from outrider.measure.results import export, store
+from outrider.measure.results.records import Evidence, Fork
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import ModelSettings, Sampling
 from outrider.ui import theme
 from outrider.ui.compare.charts import PositionChart
 from outrider.ui.compare.page import ComparePage
 from tests.support import races
+from tests.support.call import Call
 
 WAIT = 60_000
 

@@ -4,7 +4,7 @@ from PySide6.QtGui import QColor
 from outrider import paths
 from outrider.cli.main import main
 from outrider.engine.requests import Generate
-from outrider.fit.measured import Measured
+from outrider.fit.estimate.measured import Measured
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Loaded
 from outrider.ui import theme

@@ -9,11 +9,11 @@ from outrider.engine.requests import DescribeBuild, DryRun, Quantize, Share, Sha
 from outrider.errors import InputError, OutriderError
 from outrider.hardware.build import Build
 from outrider.hardware.host import usable_cores
-from outrider.models.dry_run import DryRunResult
+from outrider.models.gguf.dry_run import DryRunResult
 from outrider.records import Loaded
 from outrider.runtime import devices
 from outrider.runtime.dry_run import dry_run
-from outrider.runtime.kernels.choice import Choice, foresee
+from outrider.runtime.kernels.choice import KernelChoice, foresee
 from outrider.runtime.library import llama
 from outrider.runtime.quantize import quantize
 
@@ -29,13 +29,13 @@ def _describe_build(request: DescribeBuild, session: Session) -> Build:
     return Build(llama.__version__, features, devices.has_rpc(), found, chosen.kernels, chosen.note)
 
 
-def _kernels(loaded: Loaded | None) -> Choice:
+def _kernels(loaded: Loaded | None) -> KernelChoice:
     usual = foresee((loaded and loaded.settings.threads) or usable_cores())
     if loaded is None or loaded.kernels == usual.kernels:
         return usual
     if (wish := loaded.settings.kernels) != "auto":
-        return Choice(wish, "The load settings ask for them.")
-    return Choice("own", "The loaded model is small, and quick on either.")
+        return KernelChoice(wish, "The load settings ask for them.")
+    return KernelChoice("own", "The loaded model is small, and quick on either.")
 
 
 @handle.register

@@ -8,7 +8,7 @@ from outrider.decoding.head import HeadState, time_head
 from outrider.decoding.planning.costs import CostCurve
 from outrider.engine.child import cost_store
 from outrider.engine.child.resident import COMPILING
-from outrider.models.heads import Head
+from outrider.models.gguf.heads import HeadInfo
 from outrider.records import Placement, Progress
 from outrider.runtime.devices import Backend
 from outrider.runtime.heads.context import HeadContext
@@ -25,7 +25,7 @@ Placements = tuple[Placement, ...]
 class ResidentHead:
     def __init__(
         self,
-        head: Head,
+        head: HeadInfo,
         settings: LoadSettings,
         main: LlamaModel,
         backends: Sequence[Backend],

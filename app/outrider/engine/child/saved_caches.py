@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from outrider.decoding.model import shared_length
 from outrider.decoding.planning.costs import CostCurve
-from outrider.fit.plan import HOST_HEADROOM, saved_cache_limit
+from outrider.fit.estimate.plan import HOST_HEADROOM, saved_cache_limit
 from outrider.hardware.device import HOST_ID
 from outrider.hardware.host import host_device
 from outrider.prompting.message import Message

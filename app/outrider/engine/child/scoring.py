@@ -11,8 +11,8 @@ from outrider.engine.child.dispatch import handle
 from outrider.engine.child.prediction import LENGTHS, head_gains, likely_best_length, predicted_gain
 from outrider.engine.measuring import CheckRoom, DescribeLoad, LoadFacts, ScoreDraft, TimeEveryWidth
 from outrider.errors import InputError
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.prepare import ask, prepare_load
+from outrider.fit.estimate.fallback import plan_to_load
+from outrider.fit.estimate.prepare import ask, prepare_load
 from outrider.records import Progress
 from outrider.settings import MAX_CHECK_ROWS
 from outrider.units import size_text

@@ -14,11 +14,11 @@ from outrider.engine.child.saved_caches import Conversation, SavedCaches
 from outrider.engine.requests import CountPrompt, Generate, Load, ReadAhead, Request, SwapDraft
 from outrider.engine.wire import Deadline
 from outrider.errors import CancelledError, InputError, OutriderError
-from outrider.fit.prepare import prepare_load
+from outrider.fit.estimate.prepare import prepare_load
 from outrider.hardware.host import usable_cores
-from outrider.models.heads import Head
-from outrider.models.info import head_of
-from outrider.models.location import clean_path, shard_paths
+from outrider.models.gguf.heads import HeadInfo
+from outrider.models.gguf.info import head_of
+from outrider.models.gguf.location import clean_path, shard_paths
 from outrider.prompting.builder import PromptBuilder
 from outrider.records import Answer, Event, Loaded, Progress, PromptFacts, Round
 from outrider.runtime import devices
@@ -62,7 +62,7 @@ class Session:
         self._stop_flag = stop_flag
         self._models: Models | None = None
         self._backends: list[devices.Backend] = []
-        self._kernels = choice.Choice("stock")
+        self._kernels = choice.KernelChoice("stock")
         self._decoder: Decoder | None = None  # with what it has learnt of the loaded pair
 
     @property
@@ -136,7 +136,7 @@ class Session:
         self._load_draft(models, settings, head)
         self._models, self._decoder = models, None
 
-    def _plan(self, asked: LoadSettings, main_is_loaded: bool) -> tuple[LoadSettings, Head | None]:
+    def _plan(self, asked: LoadSettings, main_is_loaded: bool) -> tuple[LoadSettings, HeadInfo | None]:
         # The devices are as they were before a main model took its share, which the plan counts itself.
         found = [each.device for each in self._backends]
         settings = prepare_load(asked, found, main_is_loaded=main_is_loaded, dry_run=dry_run)
@@ -155,14 +155,14 @@ class Session:
             self._models = models = self._load_main(planned, head)
         self._load_draft(models, planned, head)
 
-    def _load_main(self, settings: LoadSettings, head: Head | None) -> Models:
+    def _load_main(self, settings: LoadSettings, head: HeadInfo | None) -> Models:
         mtp = bool(head and head.built_in)
         main = Resident("main", settings.main, settings, self._backends, self._stop_flag, self.emit, mtp)
         vocabulary = Vocabulary(main.model.handle)
         prompts = PromptBuilder(vocabulary, main.model.context_size)
         return Models(replace(settings, draft=None), main, vocabulary, prompts)
 
-    def _load_draft(self, models: Models, settings: LoadSettings, head: Head | None) -> None:
+    def _load_draft(self, models: Models, settings: LoadSettings, head: HeadInfo | None) -> None:
         if settings.draft is None:
             return
         if self._stop_flag.value:

@@ -6,7 +6,7 @@ from typing import Any
 
 from outrider.decoding.model import Hidden, Logits
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
-from outrider.models.heads import Head
+from outrider.models.gguf.heads import HeadInfo
 from outrider.runtime.batch import floats
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import captured_log, llama
@@ -24,7 +24,7 @@ class HeadContext:
 
     def __init__(
         self,
-        head: Head,
+        head: HeadInfo,
         settings: ModelSettings,
         main: LlamaModel,
         threads: int,

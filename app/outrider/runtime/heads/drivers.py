@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from outrider.decoding.model import OUTPUT_TAP, Hidden, Logits
-from outrider.models.heads import Head
+from outrider.models.gguf.heads import HeadInfo
 from outrider.runtime.heads.context import HeadContext
 from outrider.runtime.library import llama
 from outrider.runtime.model import LlamaModel
@@ -17,10 +17,10 @@ _ROWS_WITHOUT_LOGITS = (b"qwen35", b"qwen35moe")
 _NO_CHANCE = -1e4
 
 
-class Driver(ABC):
+class HeadDriver(ABC):
     first_entry, has_entries, rewrites_last, strayed = 0, True, False, False
 
-    def __init__(self, context: HeadContext, head: Head, main: LlamaModel) -> None:
+    def __init__(self, context: HeadContext, head: HeadInfo, main: LlamaModel) -> None:
         self._context, self._head = context, head
         self.depth, self.is_block = head.depth, head.is_block
         last = llama.llama_model_n_layer(main.handle) if head.kind == "eagle3" else None
@@ -44,7 +44,7 @@ class Driver(ABC):
         llama.llama_set_embeddings_nextn(self._context.handle, True, True)
 
 
-class Chain(Driver):
+class Chain(HeadDriver):
     """One pass a guess, each on the head's own last hidden row."""
 
     _every_row_free = False
@@ -134,7 +134,7 @@ class Eagle(Chain):
         return self._context.hidden(len(rows)).copy()
 
 
-class DFlash(Driver):
+class DFlash(HeadDriver):
     """One pass takes the rows in. A second, over the newest token and masks, makes every guess."""
 
     def read(self, index: int, tokens: Sequence[int], rows: Hidden) -> None:
@@ -198,7 +198,7 @@ class DFlash2(DFlash):
         return self._logits
 
 
-_DRIVERS: dict[str, type[Driver]] = {
+_DRIVERS: dict[str, type[HeadDriver]] = {
     "mtp": Mtp,
     "assistant": Assistant,
     "eagle3": Eagle,
@@ -208,6 +208,6 @@ _DRIVERS: dict[str, type[Driver]] = {
 }
 
 
-def driver_of(context: HeadContext, head: Head, main: LlamaModel) -> Driver:
+def driver_of(context: HeadContext, head: HeadInfo, main: LlamaModel) -> HeadDriver:
     is_layered = head.kind == "mtp" and llama.llama_model_n_layer_nextn(context.model) > 1
     return (LayeredMtp if is_layered else _DRIVERS[head.kind])(context, head, main)

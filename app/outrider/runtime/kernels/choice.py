@@ -27,18 +27,18 @@ clock = time.perf_counter
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class KernelChoice:
     kernels: Literal["own", "stock"]
     note: str = ""  # why llama.cpp's run, unless they were asked for
 
 
-def use(wish: Literal["auto", "own", "stock"], threads: int, model_bytes: int) -> Choice:
+def use(wish: Literal["auto", "own", "stock"], threads: int, model_bytes: int) -> KernelChoice:
     """Applies to the models that are loaded from now on."""
     try:
         own = plugin.installed()
-    except plugin.UnavailableError as error:
-        return Choice("stock") if wish == "stock" else _unavailable(error)
-    choice = Choice("stock" if wish == "stock" else "own")
+    except plugin.NoKernelsError as error:
+        return KernelChoice("stock") if wish == "stock" else _unavailable(error)
+    choice = KernelChoice("stock" if wish == "stock" else "own")
     if (
         wish == "auto"
         and model_bytes > _WORTH_TIMING
@@ -49,27 +49,27 @@ def use(wish: Literal["auto", "own", "stock"], threads: int, model_bytes: int) -
     return choice
 
 
-def foresee(threads: int) -> Choice:
+def foresee(threads: int) -> KernelChoice:
     """What `auto` would take, always with the reason. It times nothing, and changes nothing."""
     try:
         plugin.installed()
-    except plugin.UnavailableError as error:
+    except plugin.NoKernelsError as error:
         return _unavailable(error)
     lead = read_cache(_CACHE, 1).get(_machine(threads))
     build = f"This processor takes their {plugin.usable_variants()[0]} build"
     if not isinstance(lead, float):
-        return Choice("own", f"{build}. The first large model will time them against llama.cpp's.")
+        return KernelChoice("own", f"{build}. The first large model will time them against llama.cpp's.")
     if lead > _CLEAR_LEAD:
         return _outrun(lead)
-    return Choice("own", f"{build}, which measured {1 / lead:.2f}× as fast as llama.cpp's.")
+    return KernelChoice("own", f"{build}, which measured {1 / lead:.2f}× as fast as llama.cpp's.")
 
 
-def _unavailable(error: plugin.UnavailableError) -> Choice:
-    return Choice("stock", f"Outrider's own cannot run: {error}.")
+def _unavailable(error: plugin.NoKernelsError) -> KernelChoice:
+    return KernelChoice("stock", f"Outrider's own cannot run: {error}.")
 
 
-def _outrun(lead: float) -> Choice:
-    return Choice("stock", f"They measured {lead:.2f}× as fast as Outrider's own on this processor.")
+def _outrun(lead: float) -> KernelChoice:
+    return KernelChoice("stock", f"They measured {lead:.2f}× as fast as Outrider's own on this processor.")
 
 
 def _machine(threads: int) -> str:
@@ -78,7 +78,7 @@ def _machine(threads: int) -> str:
 
 def inexact_nodes() -> int | None:
     """How many operations so far may round otherwise at another width. None with llama.cpp's kernels."""
-    with suppress(plugin.UnavailableError):
+    with suppress(plugin.NoKernelsError):
         if (own := plugin.installed()).enabled:
             return own.inexact_nodes.value
     return None

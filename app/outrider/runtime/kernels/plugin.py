@@ -15,7 +15,7 @@ _CPU_DEVICE = 0
 _Finder = ctypes.CFUNCTYPE(c_void_p, c_char_p)
 
 
-class UnavailableError(Exception):
+class NoKernelsError(Exception):
     """Says why llama.cpp's own kernels must do."""
 
 
@@ -29,12 +29,12 @@ class Plugin:
             self.contest, self.mark_lucky = library.outrider_contest, library.outrider_mark_lucky
             self.weight_above = library.outrider_weight_above
         except (OSError, ValueError, AttributeError) as error:
-            raise UnavailableError(f"their library would not load ({error})") from error
+            raise NoKernelsError(f"their library would not load ({error})") from error
         if version != llama.__version__:
-            raise UnavailableError(f"they were built for llama-cpp-python {version}, not {llama.__version__}")
+            raise NoKernelsError(f"they were built for llama-cpp-python {version}, not {llama.__version__}")
         library.outrider_attach.restype, self.weight_above.restype = c_bool, c_double
         if not library.outrider_attach(c_void_p(cpu_device()), _Finder(_find)):
-            raise UnavailableError("this llama.cpp is not the one that they were built for")
+            raise NoKernelsError("this llama.cpp is not the one that they were built for")
         # Whether the models and contexts that are opened from now on use our kernels.
         self.enabled = c_bool.in_dll(library, "outrider_enabled")
         self.inexact_nodes = c_uint64.in_dll(library, "outrider_inexact_nodes")
@@ -52,11 +52,11 @@ def usable_variants() -> list[str]:
 
 @cache
 def installed() -> Plugin:
-    """Raises `UnavailableError`."""
+    """Raises `NoKernelsError`."""
     if not (variants := usable_variants()):
-        raise UnavailableError("they need a processor with AVX2 and FMA")
+        raise NoKernelsError("they need a processor with AVX2 and FMA")
     if not (path := build.library_path(variants[0])).is_file():
-        raise UnavailableError("their library was not compiled in this install")
+        raise NoKernelsError("their library was not compiled in this install")
     return Plugin(path)
 
 

@@ -59,7 +59,7 @@ def quick_sampler(
 
 
 def _in_use() -> plugin.Plugin | None:
-    with suppress(plugin.UnavailableError):
+    with suppress(plugin.NoKernelsError):
         if (own := plugin.installed()).enabled:
             return own
     return None

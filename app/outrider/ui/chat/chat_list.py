@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView, QMenu, QWidget
 
 from outrider.chat import export
 from outrider.chat.conversation import UNTITLED
-from outrider.chat.listing import ListedChat
+from outrider.chat.store.listing import ListedChat
 from outrider.files import write_text
 from outrider.service.answering import Answering
 from outrider.service.chats import Chats

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
 from outrider.chat.conversation import UNTITLED
-from outrider.chat.listing import ListedChat
+from outrider.chat.store.listing import ListedChat
 from outrider.ui import theme
 from outrider.ui.icons import icon
 from outrider.ui.widgets import tooltip

@@ -19,8 +19,8 @@ from PySide6.QtGui import (
 )
 
 from outrider.chat.answer_record import LETTERS
-from outrider.chat.lines import Line, Span
 from outrider.decoding.records import Origin
+from outrider.markdown.lines import Line, Span
 from outrider.ui import theme
 from outrider.ui.chat.formula_image import PICTURE, SOURCE, formula_format
 

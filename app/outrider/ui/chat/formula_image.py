@@ -17,8 +17,8 @@ from PySide6.QtGui import (
 )
 from PySide6.QtSvg import QSvgRenderer
 
-from outrider.chat.formulas import formula_at
-from outrider.chat.typesetting import EM, INK, Drawing, typeset
+from outrider.markdown.formulas import formula_at
+from outrider.markdown.typesetting import EM, INK, Drawing, typeset
 
 PICTURE = "\ufffc"  # what a document's text has in its place
 SOURCE, _SCALE, _DESCENT = (QTextFormat.Property.UserProperty.value + number for number in range(3))

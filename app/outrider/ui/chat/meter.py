@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from outrider.ui import theme
 
 
-class Meter(QWidget):
+class UsageMeter(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.shares: Mapping[str, float] = {}

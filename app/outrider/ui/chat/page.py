@@ -26,7 +26,7 @@ from outrider.ui.chat.turn_view import TurnState
 from outrider.ui.chat.welcome import Welcome
 from outrider.ui.notices import Notice, ProgressRow
 from outrider.ui.widgets import Legend, column, stacked
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 # Seconds between repaints of the text and of the charts. On a processor, painting takes the model's cores.
 _PACE_ON_CPU = (0.25, 1.0)
@@ -35,7 +35,7 @@ _NO_TEMPLATE = "This model has no chat template, so {} stands in. If its answers
 
 
 class ChatPage(QSplitter):
-    def __init__(self, workspace: Workspace, chats: Chats, answering: Answering) -> None:
+    def __init__(self, workspace: QtWorkspace, chats: Chats, answering: Answering) -> None:
         super().__init__(childrenCollapsible=False, handleWidth=1)
         self._workspace, self._chats, self._answering = workspace, chats, answering
         self._selected: Turn | None = None

@@ -17,7 +17,7 @@ from outrider.ui import theme
 from outrider.ui.chat.system_prompt import SystemPrompt
 from outrider.ui.text_edit import TextEdit
 from outrider.ui.widgets import Label, column, named
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _MODELS_OWN = "The model's own"
 # A field of `Sampling`: its name, range and step, and what it does.
@@ -48,7 +48,7 @@ class TemplatePicker(QComboBox):
 
 
 class SettingsPanel(QWidget):
-    def __init__(self, workspace: Workspace, chats: Chats, answering: Answering) -> None:
+    def __init__(self, workspace: QtWorkspace, chats: Chats, answering: Answering) -> None:
         super().__init__()
         self._workspace = workspace
         self.system_prompt = SystemPrompt(chats, workspace.preferences)

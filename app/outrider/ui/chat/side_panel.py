@@ -8,11 +8,11 @@ from outrider.ui import theme
 from outrider.ui.chat.settings_panel import SettingsPanel
 from outrider.ui.chat.speed_panel import SpeedPanel
 from outrider.ui.widgets import Segmented, column, scrolling, stacked
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 class SidePanel(QWidget):
-    def __init__(self, workspace: Workspace, chats: Chats, answering: Answering) -> None:
+    def __init__(self, workspace: QtWorkspace, chats: Chats, answering: Answering) -> None:
         super().__init__()
         self.tabs = Segmented("Side panel", {"speed": "Speed", "settings": "Settings"})
         self.tabs.chosen.connect(self.show_tab)

@@ -9,11 +9,12 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from outrider.chat import figures, typesetting
+from outrider.chat import figures
 from outrider.chat.answer_record import AnswerRecord, Step, Totals
 from outrider.chat.conversation import Turn
+from outrider.markdown import typesetting
 from outrider.ui import theme
-from outrider.ui.chat.meter import Meter
+from outrider.ui.chat.meter import UsageMeter
 from outrider.ui.chat.usage import UsagePanel
 from outrider.ui.widgets import STRETCH, Label, Legend, column, row, set_role, set_tooltip
 from outrider.units import measured_rate
@@ -37,7 +38,7 @@ class SpeedPanel(QWidget):
         self.activity = Label(role="small", wrap=True)
         self.activity.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.activity.setFixedHeight(2 * self.fontMetrics().lineSpacing())  # so that the charts hold still
-        self.time_meter = Meter("Where the time went")
+        self.time_meter = UsageMeter("Where the time went")
         self.time_legend = Legend({"draft": "Draft", "main": "Check", "other": "Rest"})
         self.usage = UsagePanel()
         self._speed_legend = Legend({"draft": "With guesses", "main": "No guesses (est.)"})

@@ -20,10 +20,10 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QSizePolicy, QTextBrowser
 
-from outrider.chat import typesetting
-from outrider.chat.formulas import formulas
-from outrider.chat.lines import is_web_link
-from outrider.chat.markdown import MarkdownStream, PlainStream
+from outrider.markdown import typesetting
+from outrider.markdown.formulas import formulas
+from outrider.markdown.growing import MarkdownStream, PlainStream
+from outrider.markdown.lines import is_web_link
 from outrider.ui import theme
 from outrider.ui.chat.document import CODE_PADDING, INDENT, DocumentWriter, plain_text
 from outrider.ui.chat.matches import Matches

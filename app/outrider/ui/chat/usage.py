@@ -3,11 +3,11 @@
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from outrider.fit.verdict import short_name
+from outrider.fit.advice.verdict import short_name
 from outrider.hardware import monitor
 from outrider.service import jobs
 from outrider.ui import theme
-from outrider.ui.chat.meter import Meter
+from outrider.ui.chat.meter import UsageMeter
 from outrider.ui.widgets import ElidedLabel, Label, column, row
 from outrider.units import GIB
 
@@ -42,7 +42,7 @@ def _watch(job: jobs.Job) -> None:
 class UsagePanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.rows: list[tuple[Label, Label, Meter]] = []
+        self.rows: list[tuple[Label, Label, UsageMeter]] = []
         self._job = jobs.Job()
         self._box = column(spacing=theme.XS)
         self.setLayout(self._box)
@@ -50,7 +50,7 @@ class UsagePanel(QWidget):
     def show_sample(self, sample: monitor.Sample) -> None:
         values = readings(sample)
         while len(self.rows) < len(values):
-            self.rows.append((ElidedLabel(role="small"), Label(role="small"), Meter("")))
+            self.rows.append((ElidedLabel(role="small"), Label(role="small"), UsageMeter("")))
             name, figure, meter = self.rows[-1]
             self._box.addLayout(column(row(name, figure, grow=name), meter, spacing=2))
         for index, (name, figure, meter) in enumerate(self.rows):

@@ -4,13 +4,13 @@ from PySide6.QtWidgets import QStackedWidget
 
 from outrider.ui.notices import EmptyState
 from outrider.ui.starter import StarterPanel
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _HINT = "Guesses pay most on code, and on edits to text that you paste or attach."
 
 
 class Welcome(QStackedWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.starter: StarterPanel | None = None

@@ -10,10 +10,10 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from outrider.chat.figures import time_shares
-from outrider.measure.figures import kept_by_position, tokens_against_time, totals_of
-from outrider.measure.records import Lane, Race, Survey, Tuning
-from outrider.measure.report import charted_drafts, survey_label
-from outrider.measure.verdict import judge_race
+from outrider.measure.results.figures import kept_by_position, tokens_against_time, totals_of
+from outrider.measure.results.records import Lane, Race, Survey, Tuning
+from outrider.measure.results.report import charted_drafts, survey_label
+from outrider.measure.results.verdict import judge_race
 from outrider.records import Round
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen

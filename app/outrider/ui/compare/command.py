@@ -7,11 +7,11 @@ from PySide6.QtGui import QGuiApplication
 from outrider.engine.measuring import DescribeLoad, LoadFacts
 from outrider.errors import InputError, OutriderError
 from outrider.measure.server_command import command_for
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 def copy_as_command(
-    workspace: Workspace, on_copied: Callable[[str], object], on_failed: Callable[[OutriderError], object]
+    workspace: QtWorkspace, on_copied: Callable[[str], object], on_failed: Callable[[OutriderError], object]
 ) -> None:
     """Put the llama-server line for the chosen models on the clipboard. `on_copied` gets what to say."""
     settings = workspace.loaded.settings if workspace.loaded and workspace.ready else workspace.settings

@@ -4,9 +4,9 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from outrider.measure.records import Race
-from outrider.measure.sameness import Outcome, sameness
-from outrider.measure.verdict import judge_race
+from outrider.measure.results.records import Race
+from outrider.measure.results.sameness import Outcome, sameness
+from outrider.measure.results.verdict import judge_race
 from outrider.ui import theme
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import STRETCH, Label, column, row, set_tooltip

@@ -8,9 +8,9 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog
 
-from outrider.measure.race import run_survey
-from outrider.measure.records import Result, Survey, Task
-from outrider.measure.wording import THINKING_OFF
+from outrider.measure.compare.race import run_survey
+from outrider.measure.results.records import Result, Survey, Task
+from outrider.measure.results.wording import THINKING_OFF
 from outrider.measure.workloads import parse_workloads, read_workloads
 from outrider.prompting.message import Prompt
 from outrider.settings import Speculation
@@ -21,7 +21,7 @@ from outrider.ui.compare.tab import RaceOptions, Work
 from outrider.ui.compare.table_tab import TableTab
 from outrider.ui.notices import EmptyState
 from outrider.ui.widgets import STRETCH, Button, Label, Legend, Segmented, column, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _DEFAULT_TOKENS = 96
 _ALTERED_BY_QT = {code: f"\\u{code:04x}" for code in (0xA0, 0x2028, 0x2029)}
@@ -30,7 +30,7 @@ _ALTERED_BY_QT = {code: f"\\u{code:04x}" for code in (0xA0, 0x2028, 0x2029)}
 class KindsTab(TableTab):
     race_opened = Signal(object)  # Race
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__(workspace, "Run them all", "Gain for each prompt")
         self.source = Segmented("Prompts", {"built-in": "Six kinds of work", "own": "My prompts"})
         self.own = PromptEdit("My prompts", "One prompt on each line, as plain text or as JSON Lines.")

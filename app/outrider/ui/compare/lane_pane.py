@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy
 
 from outrider.decoding.records import Origin
 from outrider.engine.measuring import END_OF_ANSWER
-from outrider.measure.records import Lane
+from outrider.measure.results.records import Lane
 from outrider.records import Round
 from outrider.ui import theme
-from outrider.ui.chat.meter import Meter
+from outrider.ui.chat.meter import UsageMeter
 from outrider.ui.widgets import STRETCH, Card, ElidedLabel, Label, column, row
 
 LANE_SERIES: dict[Lane, str] = {"off": "main", "on": "draft", "copy": "copy"}
@@ -22,7 +22,7 @@ class LanePane(Card):
         self.name, self.speed = ElidedLabel(role="strong"), Label(role="heading")
         self.basis = Label(role="small")
         self.status = ElidedLabel(role="small")
-        self._series, self._track = LANE_SERIES[lane], Meter("Share of the answer")
+        self._series, self._track = LANE_SERIES[lane], UsageMeter("Share of the answer")
         self.text = QPlainTextEdit(readOnly=True, undoRedoEnabled=False)
         self.text.setProperty("role", "bare")
         self.text.setMinimumHeight(2 * theme.XL)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 
 from outrider.errors import InputError
 from outrider.files import replacing
-from outrider.measure import export, store
+from outrider.measure.results import export, store
 from outrider.ui.compare.tab import Tab
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import Button, open_once

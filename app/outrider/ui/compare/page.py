@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QFrame
 
 from outrider.engine.client import Engine
 from outrider.errors import InputError, OutriderError
-from outrider.measure import store, wording
-from outrider.measure.race import NoDraftError
-from outrider.measure.records import Race, Result, Survey
+from outrider.measure.compare.race import NoDraftError
+from outrider.measure.results import store, wording
+from outrider.measure.results.records import Race, Result, Survey
 from outrider.measure.runner import Runner
 from outrider.prompting.message import Prompt
 from outrider.records import Progress
@@ -27,14 +27,14 @@ from outrider.ui.compare.tab import Tab, Work
 from outrider.ui.compare.tune_tab import TuneTab
 from outrider.ui.notices import Notice, ProgressRow
 from outrider.ui.widgets import STRETCH, Button, Segmented, column, holding, row, stacked
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 # Painting takes cores that the models may need, so it is rare, and the same for every lane.
 _REFRESH_MS = 250
 
 
 class ComparePage(QFrame):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.race, self.kinds, self.tune = RaceTab(workspace), KindsTab(workspace), TuneTab(workspace)

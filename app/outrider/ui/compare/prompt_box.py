@@ -8,9 +8,9 @@ from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
 from PySide6.QtWidgets import QMenu
 
 from outrider.errors import InputError
-from outrider.measure.records import Task
+from outrider.measure.results.records import Task
+from outrider.measure.results.wording import kind_name
 from outrider.measure.runner import task_of, without_thinking
-from outrider.measure.wording import kind_name
 from outrider.measure.workloads import Workload, built_in_workloads
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import Sampling

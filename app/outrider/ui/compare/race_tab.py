@@ -6,12 +6,12 @@ from functools import partial
 from PySide6.QtCore import QElapsedTimer, QTimer
 from PySide6.QtGui import QHideEvent, QPixmap
 
-from outrider.measure.figures import lane_status, rounds_until
-from outrider.measure.race import LaneRound, LaneStarted, Rules, run_race
-from outrider.measure.records import Lane, Race, Result
-from outrider.measure.report import name_of_lane
-from outrider.measure.verdict import draft_worth
-from outrider.measure.wording import excerpt, lane_name, rate_text, setup_text, task_text
+from outrider.measure.compare.race import LaneRound, LaneStarted, RaceRules, run_race
+from outrider.measure.results.figures import lane_status, rounds_until
+from outrider.measure.results.records import Lane, Race, Result
+from outrider.measure.results.report import name_of_lane
+from outrider.measure.results.verdict import draft_worth
+from outrider.measure.results.wording import excerpt, lane_name, rate_text, setup_text, task_text
 from outrider.records import Round, tokens_per_second
 from outrider.settings import Speculation
 from outrider.ui import theme
@@ -22,14 +22,14 @@ from outrider.ui.compare.prompt_box import PromptBox
 from outrider.ui.compare.tab import RaceOptions, Tab, Work
 from outrider.ui.notices import EmptyState
 from outrider.ui.widgets import STRETCH, Button, Label, Legend, column, row, set_role
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _DEFAULT_TOKENS = 256
 _REPLAY_FRAME_MS = 33
 
 
 class RaceTab(Tab):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__(workspace, "Race")
         self.prompt, self.options, self.headline = PromptBox(), RaceOptions(_DEFAULT_TOKENS), Headline()
         self.panes = {lane: LanePane(lane) for lane in LANE_SERIES}
@@ -44,7 +44,7 @@ class RaceTab(Tab):
         self.replay_button.setEnabled(False)
         self.worth = Label(wrap=True)
         self._legend = Legend({"main": "off", "draft": "on", "copy": "copies"})
-        self._rules = Rules()
+        self._rules = RaceRules()
         self._live: dict[Lane, list[Round]] = {}
         self._replay, self._replay_clock = QTimer(self, interval=_REPLAY_FRAME_MS), QElapsedTimer()
         self._replay.timeout.connect(lambda: self.show_moment(self._replay_clock.elapsed() / 1000))

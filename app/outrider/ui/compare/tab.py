@@ -8,14 +8,14 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QCheckBox, QFrame, QHBoxLayout, QLayout, QSpinBox, QStackedWidget, QWidget
 
 from outrider.errors import InputError
-from outrider.measure.race import DEFAULT_REPEATS, Rules
-from outrider.measure.records import Result
+from outrider.measure.compare.race import DEFAULT_REPEATS, RaceRules
+from outrider.measure.results.records import Result
 from outrider.measure.runner import Runner
 from outrider.settings import Speculation
 from outrider.ui import theme
 from outrider.ui.notices import EmptyState
 from outrider.ui.widgets import Button, Label, column, row, scrolling, set_tooltip
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 Work: TypeAlias = Callable[[Runner], Result]
 
@@ -26,7 +26,7 @@ class Tab(QWidget):
     start_requested = Signal()
     refused = Signal(object)  # InputError
 
-    def __init__(self, workspace: Workspace, start_text: str) -> None:
+    def __init__(self, workspace: QtWorkspace, start_text: str) -> None:
         super().__init__()
         self.workspace = workspace
         self.result: Result | None = None
@@ -100,8 +100,8 @@ class RaceOptions:
     def numbers(self) -> QHBoxLayout:
         return row(*labelled(self.repeats), *labelled(self.tokens))
 
-    def rules(self, speculation: Speculation) -> Rules:
-        return Rules(speculation, self.repeats.value(), self.copy_lane.isChecked())
+    def rules(self, speculation: Speculation) -> RaceRules:
+        return RaceRules(speculation, self.repeats.value(), self.copy_lane.isChecked())
 
 
 def spin_box(name: str, value: int, least: int, most: int, tip: str) -> QSpinBox:

@@ -3,16 +3,16 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
-from outrider.measure.records import Result, Survey, Tuning
-from outrider.measure.report import report
+from outrider.measure.results.records import Result, Survey, Tuning
+from outrider.measure.results.report import report
 from outrider.ui import theme
 from outrider.ui.compare.tab import Tab
 from outrider.ui.widgets import Label, tooltip
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 class TableTab(Tab):
-    def __init__(self, workspace: Workspace, start_text: str, table_name: str) -> None:
+    def __init__(self, workspace: QtWorkspace, start_text: str, table_name: str) -> None:
         super().__init__(workspace, start_text)
         self.headline, self.notes = Label(role="title", wrap=True), Label(role="muted", wrap=True)
         self.table = table = QTableWidget()

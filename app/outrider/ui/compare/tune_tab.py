@@ -5,13 +5,13 @@ from dataclasses import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTableWidgetItem
 
-from outrider.fit.fallback import unplaced
-from outrider.measure.records import Draft, Result, Trial, Tuning
-from outrider.measure.report import charted_drafts, listed_trials
+from outrider.fit.estimate.fallback import unplaced
+from outrider.measure.compare.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, find_drafts, run_tune
+from outrider.measure.results.records import Draft, Result, Trial, Tuning
+from outrider.measure.results.report import charted_drafts, listed_trials
+from outrider.measure.results.wording import memory_text, trial_name
 from outrider.measure.runner import Runner
-from outrider.measure.tune import DEFAULT_TOKENS, DEFAULT_WORKLOAD, find_drafts, run_tune
-from outrider.measure.wording import memory_text, trial_name
-from outrider.models.heads import BUILT_IN
+from outrider.models.gguf.heads import BUILT_IN
 from outrider.settings import ModelSettings, Speculation
 from outrider.ui import theme
 from outrider.ui.compare.charts import DRAFT_SERIES, LengthChart, titled
@@ -20,13 +20,13 @@ from outrider.ui.compare.tab import Work, labelled, token_box
 from outrider.ui.compare.table_tab import TableTab
 from outrider.ui.notices import EmptyState
 from outrider.ui.widgets import STRETCH, Button, Label, Legend, column, empty_out, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 class TuneTab(TableTab):
     applied = Signal(str)
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__(workspace, "Find the best draft", "Drafts and lengths, fastest first")
         self.prompt, self.tokens, self.chart = PromptBox(), token_box(DEFAULT_TOKENS), LengthChart()
         self.prompt.use_example(DEFAULT_WORKLOAD)

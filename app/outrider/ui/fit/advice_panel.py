@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from outrider.fit.advice import Advice
-from outrider.fit.wording import outcome_text
+from outrider.fit.advice.remedies import Advice
+from outrider.fit.advice.wording import outcome_text
 from outrider.ui.widgets import Button, Label, column, row
 
 

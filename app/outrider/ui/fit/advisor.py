@@ -11,21 +11,21 @@ from PySide6.QtCore import QObject, Signal
 
 from outrider.engine.dry_run import checked
 from outrider.errors import InputError, OutOfMemoryError, OutriderError
-from outrider.fit.fallback import changed, with_builtin_draft, with_each_model, with_too_little_room
-from outrider.fit.measured import Measured, plain_speed
-from outrider.fit.placement import make_plan
-from outrider.fit.plan import Plan, Question
-from outrider.fit.report import Report, make_report
-from outrider.fit.speed import looks_spilled
+from outrider.fit.advice.report import FitReport, make_report
+from outrider.fit.estimate.fallback import changed, with_builtin_draft, with_each_model, with_too_little_room
+from outrider.fit.estimate.measured import Measured, plain_speed
+from outrider.fit.estimate.placement import make_plan
+from outrider.fit.estimate.plan import Plan, Question
+from outrider.fit.estimate.speed import looks_spilled
 from outrider.hardware.device import Device
-from outrider.models.info import ModelInfo, inspect_draft, inspect_model
-from outrider.models.library import Candidate, Entry, rank_drafts, scan_library
-from outrider.models.pairing import Pairing, check_pair
+from outrider.models.gguf.info import ModelInfo, inspect_draft, inspect_model
+from outrider.models.library import DraftCandidate, Entry, rank_drafts, scan_library
+from outrider.models.library.pairing import Pairing, check_pair
 from outrider.records import Answer
 from outrider.service import jobs
 from outrider.service.jobs import Job
 from outrider.ui.fit.devices import DeviceWatch
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _OVERRULED = "These settings have just run out of memory, so less is budgeted than the driver reports."
 
@@ -51,11 +51,11 @@ class Advisor(QObject):
     model_wanted = Signal(object)  # ModelInfo
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "Advisor":
+    def of(cls, workspace: QtWorkspace) -> "Advisor":
         """The one that all of a window's pages share."""
         return workspace.findChild(cls) or cls(workspace)
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__(workspace)
         self._workspace = workspace
         self._jobs = defaultdict[str, Job](Job)
@@ -63,10 +63,10 @@ class Advisor(QObject):
         self._overruled: Question | None = None  # stands until the choice changes or a load begins
         self.devices = DeviceWatch(workspace)
         self.entries: list[Entry] = []
-        self.candidates: list[Candidate] = []
+        self.candidates: list[DraftCandidate] = []
         self.inspection = Inspection()
         self.measured = Measured.read()
-        self.report: Report | None = None  # for this machine
+        self.report: FitReport | None = None  # for this machine
         self.problem = ""  # why the choice has no report
         self.is_trying = False  # the Fit page is in sight, with a verdict that is not for the real choice
         workspace.choice_changed.connect(self._follow_choice)
@@ -109,7 +109,7 @@ class Advisor(QObject):
         own = machine.usable if self._workspace.ready else machine.devices
         return Question(found.main, found.draft, settings, devices or own)
 
-    def report_on(self, question: Question) -> Report:
+    def report_on(self, question: Question) -> FitReport:
         return make_report(question, self.inspection.pairing, self.candidates, self.measured)
 
     def loaded_plan(self) -> Plan | None:
@@ -187,7 +187,7 @@ class Advisor(QObject):
         self._start("rank", lambda _: rank_drafts(main, entries) if main else [], self._ranked)
         self.listing_changed.emit()
 
-    def _ranked(self, candidates: list[Candidate]) -> None:
+    def _ranked(self, candidates: list[DraftCandidate]) -> None:
         if candidates != self.candidates:
             self.candidates = candidates
             self.listing_changed.emit()

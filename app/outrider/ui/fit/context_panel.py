@@ -6,9 +6,9 @@ import pyqtgraph as pg
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QSlider, QWidget
 
-from outrider.fit.fallback import changed
-from outrider.fit.figures import context_stops, load_and_limit, memory_curves
-from outrider.fit.plan import Plan, Question
+from outrider.fit.advice.figures import context_stops, load_and_limit, memory_curves
+from outrider.fit.estimate.fallback import changed
+from outrider.fit.estimate.plan import Plan, Question
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen
 from outrider.ui.widgets import STRETCH, ElidedLabel, Label, Legend, column, named, row

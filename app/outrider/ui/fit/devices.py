@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from outrider.engine.requests import DescribeBuild
 from outrider.errors import OutriderError
-from outrider.fit.plan import DRIVER_OVERHEAD
+from outrider.fit.estimate.plan import DRIVER_OVERHEAD
 from outrider.hardware.bandwidth import host_bandwidth_gb_s
 from outrider.hardware.build import Build
 from outrider.hardware.device import Device
@@ -15,7 +15,7 @@ from outrider.hardware.machine import Machine, released, survey
 from outrider.records import Loaded
 from outrider.service import jobs
 from outrider.service.jobs import Job
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 from outrider.units import MIB
 
 _NOTICEABLE_BYTES = 48 * MIB  # free memory never stands still, and the verdict should not flicker with it
@@ -24,7 +24,7 @@ _NOTICEABLE_BYTES = 48 * MIB  # free memory never stands still, and the verdict 
 class DeviceWatch(QObject):
     changed = Signal()
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__(workspace)
         self._workspace = workspace
         self._seen: tuple[Device, ...] | None = None  # llama.cpp's list

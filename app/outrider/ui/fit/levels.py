@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from outrider.fit.verdict import Verdict, Word
-from outrider.models.pairing import Grade
+from outrider.fit.advice.verdict import Verdict, Word
+from outrider.models.library.pairing import Grade
 
 Level = Literal["muted", "good", "warning", "danger"]
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPainterPath, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
-from outrider.fit.figures import Meter, Segment
+from outrider.fit.advice.figures import Meter, Segment
 from outrider.ui import theme
 from outrider.ui.widgets import tooltip
 from outrider.units import size_text

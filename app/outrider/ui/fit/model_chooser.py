@@ -6,10 +6,10 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from outrider.models.catalogue import USUAL_QUANTISATION, catalogue
-from outrider.models.heads import BUILT_IN
-from outrider.models.info import ModelInfo
+from outrider.models.gguf.heads import BUILT_IN
+from outrider.models.gguf.info import ModelInfo
+from outrider.models.gguf.mixes import QUANTISATIONS
 from outrider.models.library import Entry
-from outrider.models.mixes import QUANTISATIONS
 from outrider.ui.fit.search_box import SearchBox
 from outrider.ui.widgets import named, row, set_tooltip
 

@@ -8,15 +8,15 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QFrame, QScrollArea
 
 from outrider.errors import InputError
-from outrider.fit.advice import Advice
-from outrider.fit.fallback import changed
-from outrider.fit.figures import meters
-from outrider.fit.report import Report, make_report, suitable_drafts
-from outrider.fit.scratch import Trial
-from outrider.fit.ways import Way, rank_ways
-from outrider.fit.wording import expected_text, loaded_text, where_text
-from outrider.models.library import Candidate
-from outrider.models.pairing import GRADES
+from outrider.fit.advice.figures import meters
+from outrider.fit.advice.remedies import Advice
+from outrider.fit.advice.report import FitReport, make_report, suitable_drafts
+from outrider.fit.advice.scratch import WhatIfCase
+from outrider.fit.advice.ways import Way, rank_ways
+from outrider.fit.advice.wording import expected_text, loaded_text, where_text
+from outrider.fit.estimate.fallback import changed
+from outrider.models.library import DraftCandidate
+from outrider.models.library.pairing import GRADES
 from outrider.ui import theme
 from outrider.ui.fit.advice_panel import AdvicePanel
 from outrider.ui.fit.advisor import Advisor
@@ -29,7 +29,7 @@ from outrider.ui.fit.ways_panel import WaysChart, WaysPanel
 from outrider.ui.fit.what_if import WhatIf
 from outrider.ui.notices import EmptyState, Notice
 from outrider.ui.widgets import STRETCH, Card, ElidedLabel, Label, Legend, column, holding, row, set_role
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _FAINTER = "Fainter parts are cache, compute buffer and overhead."
 _OUTLINED = "The outlined part does not fit."
@@ -39,11 +39,11 @@ _REST_MILLISECONDS = 150
 
 
 class FitPage(QFrame):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, Advisor.of(workspace)
         self._preview: int | None = None
-        self.report: Report | None = None
+        self.report: FitReport | None = None
         self.what_if = WhatIf(workspace, self._advisor)
         self.pad, self.chooser = self.what_if.pad, self.what_if.chooser
         self.empty = EmptyState("No estimate for this choice", "")
@@ -102,10 +102,10 @@ class FitPage(QFrame):
         if settings and not self._advisor.is_inspected:
             return False
         main = None if found.problem else found.main
-        self.pad.follow(Trial(main, found.draft, settings, found.pairing) if main and settings else None)
+        self.pad.follow(WhatIfCase(main, found.draft, settings, found.pairing) if main and settings else None)
         return True
 
-    def _make_report(self, *, with_advice: bool) -> Report | None:
+    def _make_report(self, *, with_advice: bool) -> FitReport | None:
         """Raises InputError for a choice that has no estimate."""
         advisor, pad = self._advisor, self.pad
         if advisor.problem and (pad.is_real or pad.is_example):
@@ -119,7 +119,7 @@ class FitPage(QFrame):
         measured = None if pad.imagined else advisor.measured
         return make_report(question, pad.trial.pairing, self._candidates(), measured, with_advice=with_advice)
 
-    def _candidates(self) -> Sequence[Candidate]:
+    def _candidates(self) -> Sequence[DraftCandidate]:
         picked, advisor = self.pad.picked, self._advisor
         return advisor.candidates if picked.main == advisor.inspection.main else picked.candidates
 
@@ -152,7 +152,7 @@ class FitPage(QFrame):
         if not is_moving:
             self._show_ways(report)
 
-    def _show_ways(self, report: Report) -> None:
+    def _show_ways(self, report: FitReport) -> None:
         # For the models as they were picked, so that the list stays while its ways are tried.
         picked, plan = self.pad.picked, report.verdict.plan
         question = replace(report.question, main=picked.main, draft=picked.draft)
@@ -166,7 +166,7 @@ class FitPage(QFrame):
         self.advice.show_advice(advice)
         self._advice_card.setVisible(bool(advice))
 
-    def _show_speeds(self, report: Report) -> None:
+    def _show_speeds(self, report: FitReport) -> None:
         runs = report.verdict.loads and not report.verdict.mismatched
         self.pace.setText(f"{expected_text(report.speeds)} (estimate)" if runs and report.speeds.main else "")
         self.speeds.show_rows(speed_rows(report))
@@ -177,7 +177,7 @@ class FitPage(QFrame):
             set_role(self.pair_verdict, PAIR_LEVELS[report.pairing.grade])
             self.pair_reason.setText(report.pairing.reason)
 
-    def _show_memory(self, report: Report) -> None:
+    def _show_memory(self, report: FitReport) -> None:
         as_loaded = self._advisor.loaded_plan() if report is self._advisor.report else None
         plan, loaded = as_loaded or report.verdict.plan, self._workspace.loaded if as_loaded else None
         self.headline.setText(report.verdict.headline)
@@ -191,7 +191,7 @@ class FitPage(QFrame):
         where = f"Loaded: {loaded_text(loaded)}." if loaded else f"Estimated for {where_text(plan)}."
         self.footnote.setText(f"{memory_footnote(plan)}\n{where}")
 
-    def _show_warnings(self, report: Report) -> None:
+    def _show_warnings(self, report: FitReport) -> None:
         notes = () if self.pad.imagined else self._advisor.notes
         lines = (*notes, *report.warnings)
         text = "\n".join(f"• {line}" if len(lines) > 1 else line for line in lines)

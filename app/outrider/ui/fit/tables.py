@@ -1,9 +1,9 @@
 """The Fit page's two tables, as rows of text."""
 
-from outrider.fit.figures import Totals, logged_usage
-from outrider.fit.plan import Plan, overhead
-from outrider.fit.report import Report
-from outrider.fit.wording import gain_text, saved_caches_text, speed_text
+from outrider.fit.advice.figures import MemoryTotals, logged_usage
+from outrider.fit.advice.report import FitReport
+from outrider.fit.advice.wording import gain_text, saved_caches_text, speed_text
+from outrider.fit.estimate.plan import Plan, overhead
 from outrider.records import Loaded
 from outrider.units import size_text
 
@@ -24,7 +24,7 @@ def memory_rows(plan: Plan, loaded: Loaded | None) -> Rows:
             columns.append((f"{name}\nestimate" if loaded else name, usage))
         if usage and logged:
             columns.append((f"{name}\nmeasured", logged_usage(logged)))
-    totals = [Totals.of(usage[key] for key in used if key in usage) for _, usage in columns]
+    totals = [MemoryTotals.of(usage[key] for key in used if key in usage) for _, usage in columns]
     rows = [["", *(name for name, _ in columns)]]
     rows += [[label, *(size_text(getattr(each, part)) for each in totals)] for part, label in _PARTS.items()]
     return rows
@@ -40,7 +40,7 @@ def memory_footnote(plan: Plan) -> str:
     return f"Besides these: {', and '.join(parts)}. {saved_caches_text(plan)}"
 
 
-def speed_rows(report: Report) -> Rows:
+def speed_rows(report: FitReport) -> Rows:
     speeds = report.speeds
     rows = [["Main alone", speed_text(speeds.main)]]
     if report.question.draft:

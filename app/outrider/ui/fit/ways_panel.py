@@ -6,10 +6,10 @@ import pyqtgraph as pg
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from outrider.fit.figures import whole_need_and_limit
-from outrider.fit.plan import Plan
-from outrider.fit.ways import Way
-from outrider.fit.wording import expected_text, way_outcome_text, way_text
+from outrider.fit.advice.figures import whole_need_and_limit
+from outrider.fit.advice.ways import Way
+from outrider.fit.advice.wording import expected_text, way_outcome_text, way_text
+from outrider.fit.estimate.plan import Plan
 from outrider.ui import theme
 from outrider.ui.charts import Chart, pen
 from outrider.ui.fit.advice_panel import AdviceRow

@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from outrider.engine.dry_run import checked
 from outrider.errors import OutriderError
-from outrider.fit.plan import Question
-from outrider.fit.scratch import ScratchPad, Trial
+from outrider.fit.advice.scratch import ScratchPad, WhatIfCase
+from outrider.fit.estimate.plan import Question
 from outrider.models.catalogue import at_hand, usual_draft
-from outrider.models.heads import BUILT_IN
-from outrider.models.info import ModelInfo
+from outrider.models.gguf.heads import BUILT_IN
+from outrider.models.gguf.info import ModelInfo
 from outrider.models.library import rank_drafts
 from outrider.models.lookup import look_up
 from outrider.service import jobs
@@ -22,13 +22,13 @@ from outrider.ui.fit.card_chooser import CardChooser
 from outrider.ui.fit.model_chooser import ModelChooser
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import Button, ElidedLabel, Label, row, set_tooltip
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 
 class WhatIf(QWidget):
     changed = Signal()
 
-    def __init__(self, workspace: Workspace, advisor: Advisor) -> None:
+    def __init__(self, workspace: QtWorkspace, advisor: Advisor) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, advisor
         self._job = jobs.Job()
@@ -63,7 +63,7 @@ class WhatIf(QWidget):
     def try_models(self, given: Sequence[ModelInfo | str]) -> None:
         """A main model and its draft. Without the second, a catalogue model gets its usual draft."""
 
-        def work(job: jobs.Job) -> Trial:
+        def work(job: jobs.Job) -> WhatIfCase:
             main, *rest = (
                 checked(
                     look_up(each, job.check, or_head=place > 0) if isinstance(each, str) else each, job.check
@@ -76,11 +76,11 @@ class WhatIf(QWidget):
                 draft = before.draft if main.name == before.main.name else usual_draft(main)
                 if main.builtin and (draft is None or (draft.head and draft.head.built_in)):
                     draft = main.builtin
-            trial = Trial.of(Question.of(main, draft, ()))
+            trial = WhatIfCase.of(Question.of(main, draft, ()))
             return replace(trial, candidates=tuple(rank_drafts(main, entries)))
 
-        def done(result: Trial | OutriderError) -> None:
-            if isinstance(result, Trial):
+        def done(result: WhatIfCase | OutriderError) -> None:
+            if isinstance(result, WhatIfCase):
                 self.pad.pick(result)
             else:
                 self.notice.show_message(str(result))

@@ -9,8 +9,8 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QFrame
 
 from outrider.errors import OutriderError
-from outrider.fit.figures import idle_meters, meters
-from outrider.models.info import inspect_model
+from outrider.fit.advice.figures import idle_meters, meters
+from outrider.models.gguf.info import inspect_model
 from outrider.models.library import add_path
 from outrider.service import jobs
 from outrider.service.jobs import Job
@@ -38,7 +38,7 @@ from outrider.ui.widgets import (
     set_role,
     set_tooltip,
 )
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 Role = Literal["main", "draft"]
 
@@ -46,7 +46,7 @@ _POLL_MILLISECONDS = 2000
 
 
 class ModelBar(QFrame):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self._advisor = advisor = Advisor.of(workspace)

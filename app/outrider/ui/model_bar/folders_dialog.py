@@ -10,7 +10,7 @@ from outrider.models.library import add_path, added_paths, remove_path
 from outrider.ui import theme
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import STRETCH, Button, Label, column, named, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _ABOUT = (
     "Models are read where they are, and never copied. Those of LM Studio, Ollama, llama.cpp and the "
@@ -19,7 +19,7 @@ _ABOUT = (
 
 
 class FoldersDialog(QDialog):
-    def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
+    def __init__(self, workspace: QtWorkspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._workspace = workspace
         self.setWindowTitle("Library folders")

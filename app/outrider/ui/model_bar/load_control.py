@@ -5,19 +5,19 @@ from dataclasses import replace
 from PySide6.QtWidgets import QWidget
 
 from outrider.errors import InputError
-from outrider.fit.fallback import plan_to_load
-from outrider.fit.verdict import would_swap
+from outrider.fit.advice.verdict import would_swap
+from outrider.fit.estimate.fallback import plan_to_load
 from outrider.records import Progress
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.model_bar.troubles import Troubles
 from outrider.ui.notices import ProgressRow
 from outrider.ui.widgets import Button, IconButton, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 from outrider.units import size_text
 
 
 class LoadControl(QWidget):
-    def __init__(self, workspace: Workspace, advisor: Advisor, troubles: Troubles) -> None:
+    def __init__(self, workspace: QtWorkspace, advisor: Advisor, troubles: Troubles) -> None:
         super().__init__()
         self._workspace, self._advisor, self._troubles = workspace, advisor, troubles
         self.button = Button("Load", self._load, "primary")

@@ -7,9 +7,9 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QSpinBox, QWidget
 
-from outrider.fit.verdict import place_names
+from outrider.fit.advice.verdict import place_names
 from outrider.hardware.device import Device
-from outrider.models.shape import Shape
+from outrider.models.gguf.shape import Shape
 from outrider.settings import KV_TYPES, ModelSettings
 from outrider.ui import theme
 from outrider.ui.widgets import STRETCH, Label, Segmented, column, discard, named, row, set_tooltip

@@ -26,7 +26,7 @@ from PySide6.QtWidgets import (
 )
 
 from outrider.ui import theme
-from outrider.ui.model_bar.rows import Row
+from outrider.ui.model_bar.rows import PickerRow
 from outrider.ui.widgets import set_tooltip, tooltip
 
 _ROW = Qt.ItemDataRole.UserRole
@@ -41,7 +41,7 @@ class ModelPicker(QComboBox):
 
     def __init__(self, name: str, placeholder: str) -> None:
         super().__init__()
-        self._rows: Sequence[Row] = ()
+        self._rows: Sequence[PickerRow] = ()
         self._chosen: Path | None = None
         self.setAccessibleName(name)
         self.setPlaceholderText(placeholder)
@@ -55,7 +55,7 @@ class ModelPicker(QComboBox):
         self.activated.connect(self._activate)
         self._fill()
 
-    def show_rows(self, rows: Sequence[Row], chosen: Path | None) -> None:
+    def show_rows(self, rows: Sequence[PickerRow], chosen: Path | None) -> None:
         if (rows, chosen) != (self._rows, self._chosen):
             self._rows, self._chosen = rows, chosen
             self._fill()

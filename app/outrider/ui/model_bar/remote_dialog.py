@@ -13,7 +13,7 @@ from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.notices import Notice, ProgressRow
 from outrider.ui.widgets import STRETCH, Button, Label, column, named, row
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _ABOUT = (
     "Run 'outrider share --port N' on the other machine, and give its address here. The main model then goes "
@@ -23,7 +23,7 @@ _ABOUT = (
 
 
 class RemoteDialog(QDialog):
-    def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
+    def __init__(self, workspace: QtWorkspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._workspace = workspace
         self._job = Job()

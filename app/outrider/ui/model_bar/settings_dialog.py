@@ -5,7 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QLayout, QSpinBox, QWidget
 
-from outrider.fit.figures import meters
+from outrider.fit.advice.figures import meters
 from outrider.settings import KERNELS, ModelSettings
 from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
@@ -14,13 +14,13 @@ from outrider.ui.fit.memory_bar import MemoryBar
 from outrider.ui.model_bar.model_form import ModelForm
 from outrider.ui.model_bar.remote_dialog import RemoteDialog
 from outrider.ui.widgets import STRETCH, Button, Card, Label, column, named, open_once, row, set_role
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _KERNEL_NAMES = {"auto": "Automatic", "own": "Outrider's", "stock": "llama.cpp's"}
 
 
 class SettingsDialog(QDialog):
-    def __init__(self, workspace: Workspace, parent: QWidget | None = None) -> None:
+    def __init__(self, workspace: QtWorkspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._workspace, self._advisor = workspace, Advisor.of(workspace)
         self.setWindowTitle("Load settings")

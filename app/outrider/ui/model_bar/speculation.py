@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QSpinBox, QWidget
 
 from outrider.settings import MAX_GUESSES
 from outrider.ui.widgets import Label, Segmented, named, row, set_tooltip
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _TIPS = {
     "auto": "Plans each round: guesses from the draft model or copied from the conversation, when they pay.",
@@ -14,7 +14,7 @@ _TIPS = {
 
 
 class SpeculationControl(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.mode = Segmented("Speculation", {"auto": "Auto", "fixed": "Fixed", "off": "Off"})

@@ -1,14 +1,14 @@
 """The line under the memory bar: where the layers are, or would be."""
 
-from outrider.fit.report import Report, fallback_text
-from outrider.fit.wording import loaded_text, where_text
+from outrider.fit.advice.report import FitReport, fallback_text
+from outrider.fit.advice.wording import loaded_text, where_text
 from outrider.hardware.machine import Machine
-from outrider.models.location import model_stem
+from outrider.models.gguf.location import model_stem
 from outrider.records import Loaded
 
 
 def status_text(
-    loaded: Loaded | None, is_as_chosen: bool, report: Report | None, machine: Machine | None
+    loaded: Loaded | None, is_as_chosen: bool, report: FitReport | None, machine: Machine | None
 ) -> str:
     notes = machine.notes if machine else ()
     if loaded and is_as_chosen:

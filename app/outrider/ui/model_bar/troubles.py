@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
-from outrider.fit.verdict import would_swap
+from outrider.fit.advice.verdict import would_swap
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.notices import Fix, Level, Notice
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _SWAPS = "These models need more system memory than is available, so the system would swap."
 _SPILLED = (
@@ -19,7 +19,7 @@ _SPILLED = (
 class Troubles(Notice):
     """An event, such as a failed load, stays until something changes, and hides the choice's own problem."""
 
-    def __init__(self, workspace: Workspace, advisor: Advisor, open_settings: Callable[[], object]) -> None:
+    def __init__(self, workspace: QtWorkspace, advisor: Advisor, open_settings: Callable[[], object]) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, advisor
         self._settings_fix: Fix = ("Load settings…", open_settings)

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QWidget
 
 from outrider.errors import OutriderError
-from outrider.models.header import read_header
-from outrider.models.heads import is_head_file
+from outrider.models.gguf.header import read_header
+from outrider.models.gguf.heads import is_head_file
 from outrider.records import Progress
 from outrider.service import jobs
 from outrider.settings import ModelSettings
 from outrider.ui.notices import Fix, Notice, ProgressRow
 from outrider.ui.widgets import column
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 if TYPE_CHECKING:  # the hub's client is slow to import, so the jobs import it
-    from outrider.models.hub import RemoteModel
+    from outrider.models.hub.repository import RemoteModel
 
 # A model, or a link that names one. Two in an order are a main model and its draft.
 Order = tuple["RemoteModel | str", ...]
 
 
 class Downloads(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self._orders: deque[Order] = deque()  # the first is running
@@ -96,8 +96,8 @@ class Downloads(QWidget):
 
 def _fetch(order: Order, job: jobs.Job) -> tuple[list[RemoteModel], bool]:
     """The models, and whether the first is a head."""
-    from outrider.models.download import download
-    from outrider.models.hub import find_model
+    from outrider.models.hub.download import download
+    from outrider.models.hub.repository import find_model
 
     models = [find_model(each, job.check) if isinstance(each, str) else each for each in order]
     for model in models:

@@ -9,7 +9,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from outrider.errors import InputError, OutriderError
-from outrider.models.info import ModelInfo
+from outrider.models.gguf.info import ModelInfo
 from outrider.service import jobs
 from outrider.ui import theme
 from outrider.ui.fit.devices import DeviceWatch
@@ -20,7 +20,7 @@ from outrider.ui.notices import EmptyState, Notice, ProgressRow
 from outrider.ui.widgets import Button, column, row, stacked
 
 if TYPE_CHECKING:  # the hub's client is slow to import, so the jobs import it
-    from outrider.models.hub import RemoteModel
+    from outrider.models.hub.repository import RemoteModel
 
 Finding = ModelInfo | str | None  # a model's header, why it cannot be used, or nothing yet
 News = dict[str, Row] | list["RemoteModel"] | tuple["RemoteModel", Finding]  # repositories, files, a header
@@ -133,7 +133,7 @@ class HubTab(QWidget):
 
 
 def _search(words: str, job: jobs.Job) -> None:
-    from outrider.models.hub import search_repositories
+    from outrider.models.hub.repository import search_repositories
 
     found = search_repositories(words, job.check)
     if not found:
@@ -144,8 +144,8 @@ def _search(words: str, job: jobs.Job) -> None:
 
 def _look_up(pasted: str, job: jobs.Job) -> None:
     """Reports the list of models, then what each one's header says."""
-    from outrider.models.hub import inspect_remote, list_models
-    from outrider.models.hub_transfer import AccessError
+    from outrider.models.hub.repository import inspect_remote, list_models
+    from outrider.models.hub.transfer import AccessError
 
     models = list_models(pasted, job.check)
     job.report(models)

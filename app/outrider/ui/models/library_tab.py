@@ -21,14 +21,14 @@ from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_ce
 from outrider.ui.models.table import Table
 from outrider.ui.notices import EmptyState, Notice
 from outrider.ui.widgets import STRETCH, Button, Label, column, open_once, row, stacked
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 from outrider.units import size_text
 
 
 class LibraryTab(QWidget):
     wants_models = Signal()
 
-    def __init__(self, workspace: Workspace, advisor: Advisor) -> None:
+    def __init__(self, workspace: QtWorkspace, advisor: Advisor) -> None:
         super().__init__()
         self._workspace, self._advisor = workspace, advisor
         self._judging = jobs.Job()
@@ -115,7 +115,9 @@ class LibraryTab(QWidget):
         open_once(box)
 
     def _delete(self, path: Path) -> None:
-        from outrider.models.download import delete_model  # brings the hub's client, which is slow to import
+        from outrider.models.hub.download import (
+            delete_model,  # brings the hub's client, which is slow to import
+        )
 
         choice = self._workspace.choice
         roles = {"main": choice.main, "draft": choice.draft}

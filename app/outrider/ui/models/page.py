@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QFrame
 
 from outrider import paths
 from outrider.models.catalogue import USUAL_QUANTISATION, hub_link
-from outrider.models.info import ModelInfo
+from outrider.models.gguf.info import ModelInfo
 from outrider.ui import theme
 from outrider.ui.fit.advisor import Advisor
 from outrider.ui.models.downloads import Downloads
@@ -13,7 +13,7 @@ from outrider.ui.models.library_tab import LibraryTab
 from outrider.ui.models.suggested_tab import SuggestedTab
 from outrider.ui.starter import StarterPanel
 from outrider.ui.widgets import STRETCH, Segmented, column, row, stacked
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _TITLES = {
     "library": "Library",
@@ -24,7 +24,7 @@ _TITLES = {
 
 
 class ModelsPage(QFrame):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
         self._advisor = advisor = Advisor.of(workspace)

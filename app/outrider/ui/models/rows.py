@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from outrider.errors import InputError
-from outrider.fit.plan import Question
-from outrider.fit.suggestions import CONTEXT, SuggestedPair
-from outrider.fit.verdict import Verdict, judge, place_names
-from outrider.fit.wording import rate_text
+from outrider.fit.advice.suggestions import CONTEXT, SuggestedPair
+from outrider.fit.advice.verdict import Verdict, judge, place_names
+from outrider.fit.advice.wording import rate_text
+from outrider.fit.estimate.plan import Question
 from outrider.hardware.device import Device
 from outrider.hardware.machine import Machine
 from outrider.models.catalogue import USUAL_QUANTISATION, hub_link
-from outrider.models.heads import mismatch
-from outrider.models.info import ModelInfo, with_dry_run
+from outrider.models.gguf.heads import mismatch
+from outrider.models.gguf.info import ModelInfo, with_dry_run
 from outrider.ui.fit.levels import verdict_level
 from outrider.units import parameters_text, size_text
 

@@ -4,7 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from outrider.fit.suggestions import suggest_pairs
+from outrider.fit.advice.suggestions import suggest_pairs
 from outrider.models.catalogue import hub_link
 from outrider.ui import theme
 from outrider.ui.fit.devices import DeviceWatch

@@ -14,14 +14,14 @@ from outrider.ui.notices import Notice
 from outrider.ui.serving.access import AccessForm
 from outrider.ui.serving.requests import RecentRequests
 from outrider.ui.widgets import STRETCH, Button, Label, column, row, scrolling
-from outrider.ui.workspace import Workspace
+from outrider.ui.workspace import QtWorkspace
 
 _CHARTS_WIDTH = 290
 _USUAL_SIZE = QSize(1000, 640)
 
 
 class ApiDialog(QDialog):
-    def __init__(self, window: QMainWindow, workspace: Workspace) -> None:
+    def __init__(self, window: QMainWindow, workspace: QtWorkspace) -> None:
         super().__init__(window)
         self._window, self._workspace = window, workspace
         self.serving = Serving(workspace)
@@ -47,7 +47,7 @@ class ApiDialog(QDialog):
         self._show_state()
 
     @classmethod
-    def of(cls, window: QMainWindow, workspace: Workspace) -> Self:
+    def of(cls, window: QMainWindow, workspace: QtWorkspace) -> Self:
         return window.findChild(cls) or cls(window, workspace)
 
     def present(self) -> None:

@@ -1,4 +1,0 @@
-MOVED = {
-    "fit.fallback": ("compat.old.fit",),
-    "fit.verdict": ("compat.old.fit",),
-}

@@ -1,0 +1,1 @@
+"""What the estimate means for the user: verdicts, remedies and rankings."""

@@ -1,0 +1,1 @@
+"""Memory, placement and speed: the arithmetic that the loader shares with Fit."""

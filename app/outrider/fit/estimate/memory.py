@@ -1,0 +1,191 @@
+"""What one model takes on each device, by llama.cpp's rules. docs/fit.md explains them."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from outrider.hardware.device import HOST_ID, Device
+from outrider.models.gguf.heads import HeadInfo
+from outrider.models.gguf.shape import Shape
+from outrider.settings import (
+    BATCH_TOKENS,
+    HEAD_BATCH_TOKENS,
+    HEAD_KEPT_ROWS,
+    MAIN_REWIND_SNAPSHOTS,
+    MAX_CHECK_ROWS,
+    ModelSettings,
+)
+
+CONTEXT_STEP = 256  # llama.cpp rounds every cache up to this many tokens
+
+_BYTES_PER_32_VALUES = {"f16": 64, "q8_0": 34, "q4_0": 18}
+_PIPELINE_COPIES = 4  # of the attention mask, when several cards hold a whole model between them
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """One model on one device, in bytes."""
+
+    layers: range  # the output is the model's last layer
+    weights: int
+    cache: int
+    compute: int
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.compute
+
+
+def split_layers(layers: int, gpu_layers: int, split: Sequence[float]) -> list[range]:
+    """The layers of each device. This is llama.cpp's rule, in its single-precision arithmetic."""
+    offloaded = layers if gpu_layers < 0 else min(gpu_layers, layers)
+    sums = list(accumulate(array("f", split), lambda total, share: _single(total + share)))
+    ends = [
+        bisect_left(range(offloaded), _single(each / sums[-1]), key=lambda layer: _single(layer / offloaded))
+        for each in sums
+    ]
+    first = layers - offloaded
+    return [range(first + start, first + end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def blocks_with_host_experts(shape: Shape, settings: ModelSettings) -> int:
+    """So many of the first blocks keep their experts on the CPU."""
+    if not (settings.experts_on_cpu and any(shape.expert_bytes)):
+        return 0
+    blocks, wanted = len(shape.block_bytes), settings.cpu_expert_layers
+    return blocks if wanted is None else min(wanted, blocks)
+
+
+def _single(value: float) -> float:
+    return array("f", [value])[0]
+
+
+def _padded(tokens: int) -> int:
+    return -(-tokens // CONTEXT_STEP) * CONTEXT_STEP
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A model at one context length, before it is placed."""
+
+    shape: Shape
+    settings: ModelSettings
+    context: int
+    is_main: bool
+    snapshots: int = MAIN_REWIND_SNAPSHOTS  # if it is the main model
+    head: HeadInfo | None = None
+    stock_kernels: bool = False
+
+    @property
+    def _batch(self) -> int:
+        return HEAD_BATCH_TOKENS if self.head else min(BATCH_TOKENS, self.context)
+
+    @cached_property
+    def caches(self) -> list[int]:
+        """Bytes of attention cache and recurrent state, for each layer."""
+        shape, cells = self.shape, _padded(self.context)
+        kept = {window: min(cells, _padded(window + BATCH_TOKENS)) for window in set(shape.windows)} | {
+            0: cells
+        }
+        value_bytes = _BYTES_PER_32_VALUES[self.settings.kv_type]
+        states = 1 + (self.snapshots if self.is_main and shape.has_rewind_snapshots else 0)
+        blocks = zip(shape.cache_values, shape.windows, shape.state_values, strict=True)
+        sizes = [
+            kept[window] * values * value_bytes // 32 + 4 * state * states for values, window, state in blocks
+        ]
+        if self._dry_run:  # it gives the total, which is shared out as our rules would
+            shares = sizes if any(sizes) else [1] * len(sizes)
+            whole = sum(shares)
+            sizes = [self._dry_run[0] * share // whole for share in shares]
+        return [*sizes, 0]
+
+    @cached_property
+    def _dry_run(self) -> tuple[int, int] | None:
+        """The whole cache and the compute buffer, where llama.cpp has been asked."""
+        result = self.shape.dry_run
+        for sizes in result.sizes if result else ():
+            if result and sizes.kv_type == self.settings.kv_type:
+                cache, compute = sizes.at(_padded(self.context))
+                return (
+                    cache + self.is_main * result.snapshot_bytes * self.snapshots // MAIN_REWIND_SNAPSHOTS,
+                    compute,
+                )
+        return None
+
+    @cached_property
+    def card_weights(self) -> list[int]:
+        """Bytes of weights that each layer brings to a card."""
+        shape = self.shape
+        weights = [*shape.block_bytes, shape.output_bytes]
+        for block in range(blocks_with_host_experts(shape, self.settings)):
+            weights[block] -= shape.expert_bytes[block]
+        return weights
+
+    @cached_property
+    def compute(self) -> int:
+        """The working buffer of a device that runs some layers: its widest moment decides."""
+        if self._dry_run:
+            return self._dry_run[1]
+        shape, batch = self.shape, self._batch
+        feed_forward = 3 * shape.feed_forward + (5 + shape.experts_used) * shape.embedding
+        attention = 3 * shape.attention_width + 5 * shape.embedding
+        # A head that taps layers reserves logits for its whole batch.
+        rows = batch if self.head and self.head.taps else MAX_CHECK_ROWS
+        logits = 4 * rows * (shape.vocabulary + shape.embedding) + 4 * batch * shape.embedding
+        return max(4 * batch * max(feed_forward, attention) + self._mask, logits)
+
+    @property
+    def skips_flash_attention(self) -> bool:
+        """When wholly on the CPU, where llama.cpp's other path is the faster. It needs a plain f16 cache."""
+        shape = self.shape
+        is_plain = any(shape.cache_values) and not (shape.rough or self.head or any(shape.windows))
+        return self.stock_kernels and is_plain and self.settings.kv_type == "f16"
+
+    @property
+    def _compute_without_flash(self) -> int:
+        """Every head's scores for a whole batch, beside a mask of floats."""
+        shape, cells = self.shape, _padded(self.context)
+        scores = cells * (shape.heads + 1) + 2 * (shape.embedding + shape.attention_width)
+        return max(4 * self._batch * (scores + shape.feed_forward), self.compute + self._mask)
+
+    @property
+    def _mask(self) -> int:
+        return 2 * self._batch * _padded(self.context) if self.head or any(self.shape.cache_values) else 0
+
+    @property
+    def _tapped(self) -> int:
+        """A batch of the main model's hidden rows in llama.cpp's buffer, our copies, and those that wait."""
+        if not self.head:
+            return 0
+        rows = 3 * BATCH_TOKENS + HEAD_BATCH_TOKENS + HEAD_KEPT_ROWS
+        return 4 * rows * self.head.main_width * max(len(self.head.taps), 1)
+
+    def place(self, spans: Sequence[tuple[Device, range]]) -> dict[str, Usage]:
+        """Usage by device id, given the layers of each card. The host, which has the rest, comes last."""
+        shape = self.shape
+        spans = [(card, span) for card, span in spans if span]
+        on_host = range(spans[0][1].start if spans else shape.layers)
+        host_computes = bool(on_host) or blocks_with_host_experts(shape, self.settings) > 0
+        usage = {}
+        for index, (card, span) in enumerate(spans):
+            compute = self.compute
+            if card.kind != "remote":
+                if self.settings.kv_type != "f16":  # CUDA widens one layer's cache while it attends
+                    compute += 2 * max(shape.cache_values) * _padded(self.context)
+                if host_computes and index == 0:  # to read a prompt, the host's weights visit the card
+                    compute += shape.largest_block_tensor_bytes
+                elif not host_computes and len(spans) > 1:
+                    compute += (_PIPELINE_COPIES - 1) * self._mask
+            part = slice(span.start, span.stop)
+            usage[card.id] = Usage(span, sum(self.card_weights[part]), sum(self.caches[part]), compute)
+        weights = shape.input_bytes + sum(shape.block_bytes) + shape.output_bytes
+        weights -= sum(each.weights for each in usage.values()) if spans else shape.tied_bytes
+        inputs = self._mask + 8 * self._batch * shape.embedding
+        cache = sum(self.caches[: on_host.stop])
+        compute = (self.compute if host_computes else inputs) + self._tapped
+        if not spans and self.skips_flash_attention:
+            compute = self._compute_without_flash
+        return usage | {HOST_ID: Usage(on_host, weights, cache, compute)}

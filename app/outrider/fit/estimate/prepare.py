@@ -1,0 +1,69 @@
+"""The last step before a load. Every engine start imports this, so it imports little."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from outrider.errors import InputError, OutOfMemoryError
+from outrider.fit.estimate.fallback import plan_to_load, with_builtin_draft
+from outrider.fit.estimate.placement import make_plan
+from outrider.fit.estimate.plan import Question
+from outrider.hardware.bandwidth import host_bandwidth_gb_s
+from outrider.hardware.device import Device
+from outrider.hardware.host import host_device, usable_cores
+from outrider.models.gguf.dry_run import DryRunResult, remember
+from outrider.models.gguf.info import inspect_draft, inspect_model, with_dry_run
+from outrider.models.library.pairing import check_pair
+from outrider.settings import LoadSettings
+
+
+def ask(settings: LoadSettings, devices: Sequence[Device]) -> Question:
+    """Read the models that the settings name. Raises InputError for a wrong file."""
+    main = with_dry_run(inspect_model(settings.main.path))
+    settings = replace(settings, main=replace(settings.main, path=main.path))
+    draft = None
+    if settings.draft:
+        draft = with_dry_run(inspect_draft(settings.draft.path, main))
+        settings = replace(settings, draft=replace(settings.draft, path=draft.path))
+    question = Question(main, draft, settings, tuple(devices))
+    return with_builtin_draft(question) if devices else question
+
+
+def prepare_load(
+    settings: LoadSettings,
+    devices: Sequence[Device],
+    *,
+    main_is_loaded: bool = False,
+    dry_run: Callable[[Path], DryRunResult] | None = None,
+) -> LoadSettings:
+    """Refuse what cannot work, and fill in every automatic value. `devices` are llama.cpp's, the host last.
+
+    A model that stays on the processor comes back with `gpu_layers` 0 and no devices. With
+    `main_is_loaded`, a draft that finds no room beside it raises OutOfMemoryError. `dry_run` settles a
+    rough model.
+    """
+    question = ask(settings, _as_fit_sees_them(devices))
+    if dry_run and (rough := [each for each in (question.main, question.draft) if each and each.shape.rough]):
+        for model in rough:
+            remember(model.path, dry_run(model.path))
+        question = ask(settings, question.devices)
+    if question.draft and not (pairing := check_pair(question.main, question.draft)).compatible:
+        raise InputError(
+            f"{question.draft.name} cannot be the draft of {question.main.name}. {pairing.reason}"
+        )
+    if make_plan(question).card_room < 0:
+        if main_is_loaded and question.draft:
+            raise OutOfMemoryError(
+                f"There is no room for {question.draft.name} beside the loaded main model."
+            )
+        host = replace(question.devices[-1], bandwidth_gb_s=host_bandwidth_gb_s())  # it decides what spills
+        question = replace(question, devices=(*question.cards, host))
+    return replace(plan_to_load(question).settings, threads=settings.threads or usable_cores())
+
+
+def _as_fit_sees_them(devices: Sequence[Device]) -> tuple[Device, ...]:
+    if len(devices) == 1:
+        return (host_device(),)  # llama.cpp calls all system memory free
+    from outrider.hardware.machine import before_this_process
+
+    return before_this_process(devices)

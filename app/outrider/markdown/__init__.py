@@ -1,0 +1,1 @@
+"""Markdown as models write it, with formulas and coloured code, as lines to draw. It knows no Qt."""

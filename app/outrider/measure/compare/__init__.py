@@ -1,0 +1,1 @@
+"""Races, and the search for the best draft."""

@@ -1,0 +1,152 @@
+"""What a Hugging Face repository holds, found out without downloading its weights."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
+from urllib.parse import quote
+
+from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url
+
+from outrider import paths
+from outrider.errors import InputError, OutriderError
+from outrider.models.catalogue import USUAL_QUANTISATION
+from outrider.models.gguf.header import MAX_HEADER_BYTES, Header, parse_header
+from outrider.models.gguf.info import ModelInfo, describe_model
+from outrider.models.gguf.location import model_stem, shard_paths
+from outrider.models.hub import transfer
+from outrider.models.hub.link import parse_link
+from outrider.models.hub.transfer import RemoteFile, Tick
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_MOST_FOUND = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    name: str
+    downloads: int  # in the last month
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteModel:
+    files: tuple[RemoteFile, ...]  # its shards, in order
+    is_wanted: bool = False  # the link pointed at it
+
+    @property
+    def name(self) -> str:
+        return model_stem(Path(self.files[0].name))
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def folder(self) -> Path:
+        return paths.models_folder() / self.files[0].repository
+
+    @property
+    def path(self) -> Path:
+        """Where its first shard lies once it is downloaded."""
+        return self.folder / self.files[0].name
+
+    @property
+    def is_downloaded(self) -> bool:
+        return all((self.folder / file.name).is_file() for file in self.files)
+
+    @property
+    def link(self) -> str:
+        first = self.files[0]
+        return f"hf://{first.repository}/blob/{first.revision}/{quote(first.name)}"
+
+    def check_whole(self) -> None:
+        if len(self.files) != (count := len(shard_paths(self.path))):
+            raise InputError(f"The repository has only {len(self.files)} of this model's {count} parts.")
+
+
+def list_models(pasted: str, tick: Tick) -> list[RemoteModel]:
+    """The GGUF models of a repository, smallest first."""
+    link = parse_link(pasted, constants.ENDPOINT)
+    listing = transfer.ask(
+        link.repository,
+        lambda: HfApi().model_info(
+            link.repository,
+            revision=link.revision,
+            files_metadata=True,
+            timeout=constants.HF_HUB_ETAG_TIMEOUT,
+        ),
+        tick,
+    )
+    revision = listing.sha or link.revision  # so that all shards come from one commit
+    sets: dict[Path, list[RemoteFile]] = {}
+    for entry in sorted(listing.siblings or (), key=lambda entry: entry.rfilename):
+        name = entry.rfilename
+        if name.lower().endswith(".gguf") and _stays_inside(name):
+            if entry.lfs:
+                file = RemoteFile(link.repository, revision, name, entry.lfs.size, entry.lfs.sha256)
+            else:  # a mirror may list only the names
+                file = describe_file(link.repository, name, tick, revision)
+            sets.setdefault(shard_paths(Path(name))[0], []).append(file)
+    if not sets:
+        raise InputError(
+            f"{link.repository} has no GGUF files. Look for a conversion of it: those usually end in -GGUF."
+        )
+    models = [RemoteModel(tuple(files), _is_wanted(link.wanted, files)) for files in sets.values()]
+    return sorted(models, key=lambda model: model.size)
+
+
+def find_model(pasted: str, tick: Tick) -> RemoteModel:
+    """The one that the link names, or else the repository's only or usual one."""
+    models = list_models(pasted, tick)
+    wanted = [each for each in models if each.is_wanted]
+    if not parse_link(pasted, constants.ENDPOINT).wanted:
+        wanted = [each for each in models if USUAL_QUANTISATION in each.name.upper() or len(models) == 1]
+    if not wanted:
+        names = ", ".join(each.name for each in models)
+        raise InputError(f"{pasted} does not name one of the repository's models: {names}.")
+    return wanted[0]
+
+
+def search_repositories(words: str, tick: Tick) -> list[Repository]:
+    """Those with GGUF files, the most downloaded first."""
+
+    def search() -> list[Repository]:
+        found = HfApi().list_models(search=words.strip(), filter="gguf", sort="downloads", limit=_MOST_FOUND)
+        return [Repository(each.id, each.downloads or 0) for each in found]
+
+    return transfer.ask("the search", search, tick)
+
+
+def describe_file(repository: str, name: str, tick: Tick, revision: str = "main") -> RemoteFile:
+    url = hf_hub_url(repository, name, revision=revision)
+    facts = transfer.ask(repository, lambda: get_hf_file_metadata(url), tick)
+    if facts.size is None:
+        raise OutriderError(f"Hugging Face did not give the size of {name}. A proxy may be in the way.")
+    sha256 = facts.etag if _SHA256.fullmatch(facts.etag or "") else None
+    return RemoteFile(repository, facts.commit_hash or revision, name, facts.size, sha256)
+
+
+def inspect_remote(model: RemoteModel, tick: Tick, *, or_head: bool = False) -> ModelInfo:
+    """As `inspect_model`, from the first few megabytes of each shard."""
+    model.check_whole()
+    return describe_model([_read_header(file, tick) for file in model.files], model.path, or_head=or_head)
+
+
+def _read_header(file: RemoteFile, tick: Tick) -> Header:
+    with closing(transfer.read(file, 0, min(file.size, MAX_HEADER_BYTES), tick)) as chunks:
+        # The parser takes whatever arrives next, at any size.
+        stream = SimpleNamespace(read=lambda _: next(filter(None, chunks), b""))
+        return parse_header(stream, file.size, PurePosixPath(file.name).name)
+
+
+def _stays_inside(name: str) -> bool:
+    return not re.search(r"[\\:\0]", name) and not {"", ".", ".."} & set(name.split("/"))
+
+
+def _is_wanted(wanted: str, files: list[RemoteFile]) -> bool:
+    if not wanted:
+        return False
+    return model_stem(Path(files[0].name)).lower().endswith(
+        (f"-{wanted.lower()}", f".{wanted.lower()}")
+    ) or any(file.name == wanted or file.name.startswith(f"{wanted}/") for file in files)

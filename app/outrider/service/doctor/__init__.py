@@ -1,0 +1,1 @@
+"""Checking that this machine runs models, and reporting what it has."""
