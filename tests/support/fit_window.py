@@ -4,9 +4,8 @@ import pytest
 from PySide6.QtWidgets import QWidget
 
 from outrider import paths
+from outrider.service import device_watch
 from outrider.settings import LoadSettings, ModelSettings
-from outrider.ui.fit import devices
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.page import FitPage
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.widgets import column
@@ -18,7 +17,7 @@ from tests.support.window import wait_until
 class FitWindow(QWidget):
     def __init__(self, workspace):
         super().__init__()
-        self.workspace, self.advisor = workspace, Advisor.of(workspace)
+        self.workspace, self.advisor = workspace, workspace.advisor
         self.bar, self.page = ModelBar(workspace), FitPage(workspace)
         self.setLayout(column(self.bar, self.page))
         self.resize(1280, 720)
@@ -51,7 +50,7 @@ def driver(tmp_path_factory, monkeypatch):
 def open_window(qtbot, workspace, driver, tmp_path, monkeypatch):
     """Takes the free MiB of each RTX 3090 that the driver should report."""
     hide_other_programs(tmp_path, monkeypatch)
-    monkeypatch.setattr(devices, "host_bandwidth_gb_s", lambda: 50.0)
+    monkeypatch.setattr(device_watch, "host_bandwidth_gb_s", lambda: 50.0)
 
     def start(*free_mib):
         for each in free_mib:

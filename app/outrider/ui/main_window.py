@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtGui import QCloseEvent, QIcon
@@ -11,17 +12,20 @@ from outrider import paths
 from outrider.prompting.message import Prompt
 from outrider.service.answering import Answering
 from outrider.service.chats import Chats
+from outrider.settings import Sampling
 from outrider.ui import theme
 from outrider.ui.chat.chat_list import ChatList
 from outrider.ui.chat.page import ChatPage
 from outrider.ui.diagnostics import DiagnosticsDialog, MismatchBanner
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.menus import add_menus
 from outrider.ui.model_bar.bar import ModelBar
 from outrider.ui.navigation import Navigation
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import column, holding, open_once, stacked
 from outrider.ui.workspace import QtWorkspace
+
+if TYPE_CHECKING:
+    from outrider.ui.compare.page import ComparePage
 
 _USUAL_SIZE = QSize(1280, 720)
 _FRAME = QSize(4, 40)  # the title bar and borders, whose real size is unknown until they show
@@ -137,11 +141,11 @@ class MainWindow(QMainWindow):
         self.chat_list.told.connect(self.notice.show_message)
         self.chats.opened.connect(self.notice.hide)
         self.answering.accepted.connect(lambda _: self.notice.hide())
-        self.answering.answered.connect(Advisor.of(workspace).learn)
+        self.answering.answered.connect(workspace.advisor.learn)
         self.chats.trouble_changed.connect(self._show_store_trouble)
         workspace.preferences.trouble_changed.connect(self._show_settings_trouble)
         workspace.page_requested.connect(self.show_page)
-        workspace.compare_requested.connect(self._hand_to_compare)
+        self.chat.compare_requested.connect(self._compare)
 
     def _layout_parts(self) -> dict[str, tuple[Callable[[], QByteArray], Callable[[QByteArray], object]]]:
         return {
@@ -157,11 +161,9 @@ class MainWindow(QMainWindow):
                 restore(QByteArray.fromBase64(str(stored[name]).encode()))
         self.chat.side.setHidden(not self.workspace.preferences.get("side_panel", True))
 
-    def _hand_to_compare(self, prompt: Prompt) -> None:
-        built = "compare" in self.pages
+    def _compare(self, prompt: Prompt, sampling: Sampling | None) -> None:
         self.show_page("compare")
-        if not built:  # the page came too late to hear this signal
-            self.workspace.compare_requested.emit(prompt)
+        cast("ComparePage", self.pages["compare"]).compare(prompt, sampling)
 
     def _show_store_trouble(self) -> None:
         self.store_notice.show_message(self.chats.trouble, "warning")

@@ -1,15 +1,44 @@
-"""The service's workspace, with what the pages ask of each other."""
+"""The service's objects with Qt's signals, and what the pages ask of each other."""
+
+from functools import cached_property
 
 from PySide6.QtCore import QObject, Signal
 
-from outrider.service import workspace
-from outrider.settings import Sampling
+from outrider.hardware.device import Device
+from outrider.service.advisor import Advisor
+from outrider.service.device_watch import DeviceWatch
+from outrider.service.workspace import Workspace
 from outrider.ui.loop import qt_signals
 
 
-class QtWorkspace(workspace.Workspace, QObject):
-    locals().update(qt_signals(workspace.Workspace))
+class QtDeviceWatch(DeviceWatch, QObject):
+    locals().update(qt_signals(DeviceWatch))
+
+
+class QtAdvisor(Advisor, QObject):
+    locals().update(qt_signals(Advisor))
+
+
+class QtWorkspace(Workspace, QObject):
+    locals().update(qt_signals(Workspace))
     page_requested = Signal(str)  # "chat", "compare", "fit" or "models"
-    compare_requested = Signal(object)  # Prompt; the Compare page is built and shown first
     library_changed = Signal()
-    compare_sampling: Sampling | None = None  # goes with the next `compare_requested`
+    trying_changed = Signal()
+    # Between the Fit and Models pages. The sender shows the other page first, so that it has been built.
+    trial_requested = Signal(object)  # a main model and its draft, each a ModelInfo or what `look_up` takes
+    model_wanted = Signal(object)  # ModelInfo
+
+    is_trying = False  # the Fit page is in sight, with a verdict that is not for the real choice
+    imagined: tuple[Device, ...] = ()  # the machine that the Fit page answers for, if not this one
+
+    @cached_property
+    def advisor(self) -> Advisor:
+        """The one that all of a window's pages share."""
+        advisor = QtAdvisor(self, QtDeviceWatch(self))
+        self.library_changed.connect(advisor.rescan)
+        return advisor
+
+    def set_trying(self, is_trying: bool) -> None:
+        if is_trying != self.is_trying:
+            self.is_trying = is_trying
+            self.trying_changed.emit()

@@ -97,7 +97,7 @@ def test_a_conversation_with_edits_refusals_and_a_full_context(open_user, script
     assert [user.view(index).state.dropped for index in range(6)] == [True] * 4 + [False] * 2
 
     handed = []
-    user.workspace.compare_requested.connect(handed.append)
+    user.page.compare_requested.connect(lambda prompt, _: handed.append(prompt))
     user.view(3).compare_button.click()
     assert handed[-1].messages[:2] == (Message("user", "first"), Message("assistant", user.turns[1].text))
     assert len(handed[-1].messages) == 3

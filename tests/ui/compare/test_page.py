@@ -122,7 +122,7 @@ def test_stop_then_fork(qtbot, page, workspace):
 def test_compare_this_kinds_and_tuning(qtbot, page, workspace, tiny_draft, tmp_path):
     messages = (Message("user", "ba"), Message("assistant", "be"), Message("user", "bi\N{NO-BREAK SPACE}bo"))
     workspace.set_speculation("off")
-    workspace.compare_requested.emit(Prompt(messages, thinking=True))
+    page.compare(Prompt(messages, thinking=True))
     qtbot.waitUntil(lambda: not page.running, timeout=WAIT)
     race = page.race.result
     assert (race.task.prompt.messages, race.task.prompt.thinking, race.speculation) == (
@@ -171,8 +171,7 @@ def test_compare_this_kinds_and_tuning(qtbot, page, workspace, tiny_draft, tmp_p
 def test_compare_this_races_the_answers_own_seed(qtbot, page, workspace):
     page.race.options.repeats.setValue(1)
     asked = races.task("ki ko", temperature=0.4, seed=77)
-    workspace.compare_sampling = asked.sampling
-    workspace.compare_requested.emit(asked.prompt)
+    page.compare(asked.prompt, asked.sampling)
     qtbot.waitUntil(lambda: not page.running, timeout=WAIT)
     assert page.race.result.task.sampling == asked.sampling
     assert "own seed" in page.race.prompt.note.text()

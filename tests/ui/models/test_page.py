@@ -6,7 +6,6 @@ from PySide6.QtWidgets import QMessageBox
 
 from outrider import paths
 from outrider.models.catalogue import hub_link
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.models.page import ModelsPage
 from tests.support.budgets import cards, host
 from tests.support.heads import write_pair
@@ -120,7 +119,7 @@ def test_a_name_is_searched_for_and_a_result_opens_its_files(qtbot, page, hub, t
 def test_suggested_pairs_follow_the_card_that_is_tried(page, workspace):
     for card, first in (("RTX 3060", "Qwen3 14B"), ("RTX 3090", "Qwen3 32B")):
         page.hide()  # for the Fit page
-        Advisor.of(workspace).devices.imagined = (*cards(card), host())
+        workspace.imagined = (*cards(card), host())
         page.show()
         page.show_tab("suggested")
         assert texts(page.suggested.table)[0] == first
@@ -156,7 +155,7 @@ def test_a_suggested_pair_is_downloaded_and_loaded(qtbot, page, workspace, hub, 
     page.show_tab("suggested")
     table = page.suggested.table
     qtbot.waitUntil(lambda: len(table.rows()) == 9)
-    qtbot.waitUntil(lambda: Advisor.of(workspace).devices.machine.devices[-1].bandwidth_gb_s is not None)
+    qtbot.waitUntil(lambda: workspace.advisor.devices.machine.devices[-1].bandwidth_gb_s is not None)
     pair = next(row.subject for row in table.rows() if row.cells[0].text == "Qwen3 8B")
     for model, source in zip(pair.models, (tiny_main, tiny_draft), strict=True):
         files = {f"{source.stem}-Q4_K_M.gguf": source.read_bytes(), "other-Q2_K.gguf": b"not this"}

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import QCoreApplication, QEvent
+from PySide6.QtCore import QCoreApplication, QEvent, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QFrame, QSplitter
 
@@ -35,6 +35,8 @@ _NO_TEMPLATE = "This model has no chat template, so {} stands in. If its answers
 
 
 class ChatPage(QSplitter):
+    compare_requested = Signal(object, object)  # a Prompt, and the Sampling of its answer if that is known
+
     def __init__(self, workspace: QtWorkspace, chats: Chats, answering: Answering) -> None:
         super().__init__(childrenCollapsible=False, handleWidth=1)
         self._workspace, self._chats, self._answering = workspace, chats, answering
@@ -257,10 +259,8 @@ class ChatPage(QSplitter):
 
     def _compare(self, answer: Turn) -> None:
         chat = self._chats.current
-        self._workspace.compare_sampling = answer.record.sampling if answer.record else None
-        self._workspace.compare_requested.emit(
-            self._answering.prompt(chat.messages(chat.turns.index(answer)))
-        )
+        prompt = self._answering.prompt(chat.messages(chat.turns.index(answer)))
+        self.compare_requested.emit(prompt, answer.record.sampling if answer.record else None)
 
     def _explain(self, error: OutriderError) -> None:
         fix = "Change the context", partial(self._workspace.page_requested.emit, "fit")

@@ -17,7 +17,7 @@ from outrider.measure.runner import Runner
 from outrider.prompting.message import Prompt
 from outrider.records import Progress
 from outrider.service.jobs import Job
-from outrider.settings import Speculation
+from outrider.settings import Sampling, Speculation
 from outrider.ui import theme
 from outrider.ui.compare.command import copy_as_command
 from outrider.ui.compare.kinds_tab import KindsTab
@@ -69,8 +69,7 @@ class ComparePage(QFrame):
         self._stack.setCurrentWidget(self.tab)
         self._show_state()
 
-    def compare(self, prompt: Prompt) -> None:
-        sampling, self._workspace.compare_sampling = self._workspace.compare_sampling, None
+    def compare(self, prompt: Prompt, sampling: Sampling | None = None) -> None:
         self.show_tab("race")
         self.race.prompt.use_conversation(prompt, sampling)
         if self.running:
@@ -205,7 +204,6 @@ class ComparePage(QFrame):
         self.progress.cancelled.connect(self.stop)
         self.kinds.race_opened.connect(self.show_result)
         self.tune.applied.connect(partial(self.notice.show_message, level="good"))
-        self._workspace.compare_requested.connect(self.compare)
         for tab in self._tabs.values():
             tab.start_requested.connect(partial(self.start, tab))
             tab.refused.connect(self._explain)

@@ -19,7 +19,6 @@ from outrider.models.library import DraftCandidate
 from outrider.models.library.pairing import GRADES
 from outrider.ui import theme
 from outrider.ui.fit.advice_panel import AdvicePanel
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.context_panel import ContextPanel
 from outrider.ui.fit.levels import PAIR_LEVELS
 from outrider.ui.fit.memory_bar import MemoryBar
@@ -41,7 +40,7 @@ _REST_MILLISECONDS = 150
 class FitPage(QFrame):
     def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
-        self._workspace, self._advisor = workspace, Advisor.of(workspace)
+        self._workspace, self._advisor = workspace, workspace.advisor
         self._preview: int | None = None
         self.report: FitReport | None = None
         self.what_if = WhatIf(workspace, self._advisor)
@@ -70,7 +69,7 @@ class FitPage(QFrame):
         self._show()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self._advisor.set_trying(False)
+        self._workspace.set_trying(False)
 
     def _lay_out(self) -> None:
         self.setProperty("role", "page")
@@ -137,7 +136,7 @@ class FitPage(QFrame):
             self._answer.hide()
             self.empty.show()
         self.what_if.refresh()
-        self._advisor.set_trying(not self.pad.is_real or self._preview is not None)
+        self._workspace.set_trying(not self.pad.is_real or self._preview is not None)
         for panel in (self.advice, self.ways):
             panel.setEnabled(report is not None and not is_moving)
         if report is None:

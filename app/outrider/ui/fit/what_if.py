@@ -16,8 +16,8 @@ from outrider.models.gguf.info import ModelInfo
 from outrider.models.library import rank_drafts
 from outrider.models.lookup import look_up
 from outrider.service import jobs
+from outrider.service.advisor import Advisor
 from outrider.ui import theme
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.card_chooser import CardChooser
 from outrider.ui.fit.model_chooser import ModelChooser
 from outrider.ui.notices import Notice
@@ -57,7 +57,7 @@ class WhatIf(QWidget):
         advisor.listing_changed.connect(self._show_library)
         advisor.listing_changed.connect(self._take_downloads)
         workspace.choice_changed.connect(self._stop)
-        advisor.trial_requested.connect(self.try_models)
+        workspace.trial_requested.connect(self.try_models)
         self._show_library()
 
     def try_models(self, given: Sequence[ModelInfo | str]) -> None:
@@ -140,13 +140,13 @@ class WhatIf(QWidget):
     def _imagine(self) -> None:
         machine = self._advisor.devices.machine
         self.pad.imagine(self.chooser.devices(machine.devices[-1] if machine else None))
-        self._advisor.devices.imagined = self.pad.imagined
+        self._workspace.imagined = self.pad.imagined
         self.changed.emit()
 
     def _use(self) -> None:
         if missing := self.pad.trial.missing:
             self._workspace.page_requested.emit("models")
-            self._advisor.model_wanted.emit(missing[0])
+            self._workspace.model_wanted.emit(missing[0])
             return
         settings = self.pad.to_use(self._workspace.settings)
         if self._workspace.speculation == "off" and self._workspace.choice.draft and not settings.draft:

@@ -16,7 +16,6 @@ from outrider.service import jobs
 from outrider.service.jobs import Job
 from outrider.settings import ModelSettings
 from outrider.ui import theme
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.levels import verdict_level
 from outrider.ui.fit.memory_bar import MemoryBar
 from outrider.ui.model_bar.folders_dialog import FoldersDialog
@@ -49,7 +48,7 @@ class ModelBar(QFrame):
     def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._advisor = advisor = Advisor.of(workspace)
+        self._advisor = advisor = workspace.advisor
         self._picks = {"main": Job(), "draft": Job()}
         self.pickers: dict[Role, ModelPicker] = {
             "main": ModelPicker("Main model", "Choose or drop a model"),
@@ -71,7 +70,7 @@ class ModelBar(QFrame):
             picker.folders_requested.connect(self.open_folders)
         for signal in (advisor.listing_changed, workspace.choice_changed):
             signal.connect(self._show_lists)
-        for signal in (advisor.changed, advisor.trying_changed):
+        for signal in (advisor.changed, workspace.trying_changed):
             signal.connect(self._show_estimate)
         self._timer = QTimer(self, interval=_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
@@ -163,7 +162,7 @@ class ModelBar(QFrame):
         else:
             self.memory.show_meters(idle_meters(machine.devices) if machine else ())
         # One verdict at a time: a trial on the Fit page has its own.
-        self.verdict.setText(report.verdict.headline if report and not self._advisor.is_trying else "")
+        self.verdict.setText(report.verdict.headline if report and not self._workspace.is_trying else "")
         set_role(self.verdict, verdict_level(report.verdict) if report else "muted")
         set_tooltip(self.verdict, report.verdict.reason if report else "")
         self.details_button.setVisible(report is not None)

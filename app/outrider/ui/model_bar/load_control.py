@@ -8,7 +8,7 @@ from outrider.errors import InputError
 from outrider.fit.advice.verdict import would_swap
 from outrider.fit.estimate.fallback import plan_to_load
 from outrider.records import Progress
-from outrider.ui.fit.advisor import Advisor
+from outrider.service.advisor import Advisor
 from outrider.ui.model_bar.troubles import Troubles
 from outrider.ui.notices import ProgressRow
 from outrider.ui.widgets import Button, IconButton, row

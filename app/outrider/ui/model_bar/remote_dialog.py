@@ -10,7 +10,6 @@ from outrider.hardware.build import Build
 from outrider.service.jobs import Job
 from outrider.settings import check_address
 from outrider.ui import theme
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.notices import Notice, ProgressRow
 from outrider.ui.widgets import STRETCH, Button, Label, column, named, row
 from outrider.ui.workspace import QtWorkspace
@@ -66,7 +65,7 @@ class RemoteDialog(QDialog):
         )
 
     def _connected(self, remotes: tuple[str, ...], build: Build) -> None:
-        Advisor.of(self._workspace).devices.accept(remotes, build)  # first, to spare asking again
+        self._workspace.advisor.devices.accept(remotes, build)  # first, to spare asking again
         self._workspace.choose(remotes=remotes)
         self.accept()
 

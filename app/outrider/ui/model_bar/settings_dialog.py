@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QLayout, QSpinBox, 
 from outrider.fit.advice.figures import meters
 from outrider.settings import KERNELS, ModelSettings
 from outrider.ui import theme
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.fit.levels import verdict_level
 from outrider.ui.fit.memory_bar import MemoryBar
 from outrider.ui.model_bar.model_form import ModelForm
@@ -22,7 +21,7 @@ _KERNEL_NAMES = {"auto": "Automatic", "own": "Outrider's", "stock": "llama.cpp's
 class SettingsDialog(QDialog):
     def __init__(self, workspace: QtWorkspace, parent: QWidget | None = None) -> None:
         super().__init__(parent)
-        self._workspace, self._advisor = workspace, Advisor.of(workspace)
+        self._workspace, self._advisor = workspace, workspace.advisor
         self.setWindowTitle("Load settings")
         self.context = named("Context", QSpinBox(minimum=1, maximum=2**24, singleStep=1024, suffix=" tokens"))
         self.automatic_context = QCheckBox("The largest that fits")

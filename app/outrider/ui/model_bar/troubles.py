@@ -5,7 +5,7 @@ from functools import partial
 
 from outrider.errors import EngineCrashedError, InputError, OutOfMemoryError, OutriderError, RemoteError
 from outrider.fit.advice.verdict import would_swap
-from outrider.ui.fit.advisor import Advisor
+from outrider.service.advisor import Advisor
 from outrider.ui.notices import Fix, Level, Notice
 from outrider.ui.workspace import QtWorkspace
 

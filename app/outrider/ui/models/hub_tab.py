@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from outrider.errors import InputError, OutriderError
 from outrider.models.gguf.info import ModelInfo
 from outrider.service import jobs
+from outrider.service.device_watch import DeviceWatch
 from outrider.ui import theme
-from outrider.ui.fit.devices import DeviceWatch
 from outrider.ui.models.downloads import Downloads
 from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, finding_cell
 from outrider.ui.models.table import Table

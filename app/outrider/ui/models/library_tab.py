@@ -14,9 +14,9 @@ from outrider.hardware.machine import Machine
 from outrider.models import library
 from outrider.models.library import Entry
 from outrider.service import jobs
+from outrider.service.advisor import Advisor
 from outrider.settings import ModelSettings
 from outrider.ui import theme
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.models.rows import FACT_COLUMNS, FIT_COLUMN, Cell, Row, fact_cells, finding_cell
 from outrider.ui.models.table import Table
 from outrider.ui.notices import EmptyState, Notice

@@ -6,7 +6,6 @@ from outrider import paths
 from outrider.models.catalogue import USUAL_QUANTISATION, hub_link
 from outrider.models.gguf.info import ModelInfo
 from outrider.ui import theme
-from outrider.ui.fit.advisor import Advisor
 from outrider.ui.models.downloads import Downloads
 from outrider.ui.models.hub_tab import HubTab
 from outrider.ui.models.library_tab import LibraryTab
@@ -27,10 +26,10 @@ class ModelsPage(QFrame):
     def __init__(self, workspace: QtWorkspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._advisor = advisor = Advisor.of(workspace)
+        self._advisor = advisor = workspace.advisor
         self.downloads = Downloads(workspace)
         self.library = LibraryTab(workspace, advisor)
-        self.suggested = SuggestedTab(advisor.devices, self.downloads)
+        self.suggested = SuggestedTab(workspace, self.downloads)
         self.hub = HubTab(advisor.devices, self.downloads)
         self.starter = StarterPanel(workspace, offers_others=False)
         self._stack = stacked(self.library, self.suggested, self.hub, self.starter)
@@ -44,7 +43,7 @@ class ModelsPage(QFrame):
         workspace.library_changed.connect(self.hub.refresh)
         for tab in (self.suggested, self.hub):
             tab.trial_requested.connect(self._try)
-        advisor.model_wanted.connect(self._find)
+        workspace.model_wanted.connect(self._find)
 
     def show_tab(self, name: str) -> None:
         self.tabs.set_value(name)
@@ -54,7 +53,7 @@ class ModelsPage(QFrame):
 
     def _try(self, models: list[ModelInfo | str]) -> None:
         self._workspace.page_requested.emit("fit")
-        self._advisor.trial_requested.emit(models)
+        self._workspace.trial_requested.emit(models)
 
     def _find(self, model: ModelInfo) -> None:
         if not model.is_listed:  # its path is where a download would put it: OWNER/NAME/FILE

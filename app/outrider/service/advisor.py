@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, Signal
-
 from outrider.engine.dry_run import checked
 from outrider.errors import InputError, OutOfMemoryError, OutriderError
 from outrider.fit.advice.report import FitReport, make_report
@@ -23,9 +21,10 @@ from outrider.models.library import DraftCandidate, Entry, rank_drafts, scan_lib
 from outrider.models.library.pairing import Pairing, check_pair
 from outrider.records import Answer
 from outrider.service import jobs
+from outrider.service.device_watch import DeviceWatch
 from outrider.service.jobs import Job
-from outrider.ui.fit.devices import DeviceWatch
-from outrider.ui.workspace import QtWorkspace
+from outrider.service.loop import Signal
+from outrider.service.workspace import Workspace
 
 _OVERRULED = "These settings have just run out of memory, so less is budgeted than the driver reports."
 
@@ -41,37 +40,26 @@ class Inspection:
     problem: str = ""
 
 
-class Advisor(QObject):
+class Advisor:
     changed = Signal()  # `report`, `problem` or the devices
     listing_changed = Signal()  # `entries` or `candidates`
     spilled = Signal()  # a full card ran far below its estimate
-    trying_changed = Signal()
-    # Between the Fit and Models pages. The sender shows the other page first, so that it has been built.
-    trial_requested = Signal(object)  # a main model and its draft, each a ModelInfo or what `look_up` takes
-    model_wanted = Signal(object)  # ModelInfo
 
-    @classmethod
-    def of(cls, workspace: QtWorkspace) -> "Advisor":
-        """The one that all of a window's pages share."""
-        return workspace.findChild(cls) or cls(workspace)
-
-    def __init__(self, workspace: QtWorkspace) -> None:
-        super().__init__(workspace)
+    def __init__(self, workspace: Workspace, devices: DeviceWatch) -> None:
+        super().__init__()
         self._workspace = workspace
         self._jobs = defaultdict[str, Job](Job)
         self._asked_paths: tuple[Path | None, Path | None] = (None, None)
         self._overruled: Question | None = None  # stands until the choice changes or a load begins
-        self.devices = DeviceWatch(workspace)
+        self.devices = devices
         self.entries: list[Entry] = []
         self.candidates: list[DraftCandidate] = []
         self.inspection = Inspection()
         self.measured = Measured.read()
         self.report: FitReport | None = None  # for this machine
         self.problem = ""  # why the choice has no report
-        self.is_trying = False  # the Fit page is in sight, with a verdict that is not for the real choice
         workspace.choice_changed.connect(self._follow_choice)
         workspace.loaded_changed.connect(self._follow_load)
-        workspace.library_changed.connect(self.rescan)
         self.devices.changed.connect(self._refresh)
         workspace.load_failed.connect(self._load_failed)
         self.rescan()
@@ -85,11 +73,6 @@ class Advisor(QObject):
     @property
     def is_inspected(self) -> bool:
         return self.inspection.paths == self._chosen_paths()
-
-    def set_trying(self, is_trying: bool) -> None:
-        if is_trying != self.is_trying:
-            self.is_trying = is_trying
-            self.trying_changed.emit()
 
     def rescan(self) -> None:
         self._start("scan", lambda job: scan_library(job.check), self._scanned)

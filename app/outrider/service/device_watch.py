@@ -1,9 +1,7 @@
-"""This machine's devices and the remote ones, kept fresh for the window."""
+"""This machine's devices and the remote ones, kept fresh."""
 
 from dataclasses import replace
 from functools import partial
-
-from PySide6.QtCore import QObject, Signal
 
 from outrider.engine.requests import DescribeBuild
 from outrider.errors import OutriderError
@@ -15,17 +13,18 @@ from outrider.hardware.machine import Machine, released, survey
 from outrider.records import Loaded
 from outrider.service import jobs
 from outrider.service.jobs import Job
-from outrider.ui.workspace import QtWorkspace
+from outrider.service.loop import Signal
+from outrider.service.workspace import Workspace
 from outrider.units import MIB
 
 _NOTICEABLE_BYTES = 48 * MIB  # free memory never stands still, and the verdict should not flicker with it
 
 
-class DeviceWatch(QObject):
+class DeviceWatch:
     changed = Signal()
 
-    def __init__(self, workspace: QtWorkspace) -> None:
-        super().__init__(workspace)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
         self._workspace = workspace
         self._seen: tuple[Device, ...] | None = None  # llama.cpp's list
         self._described: tuple[str, ...] | None = None  # the remotes that llama.cpp was last asked about
@@ -34,7 +33,6 @@ class DeviceWatch(QObject):
         self._host_speed: float | None = None
         self._wants_speed = False
         self.machine: Machine | None = None
-        self.imagined: tuple[Device, ...] = ()  # the machine that the Fit page answers for, if not this one
         self.problem = ""  # why the remote devices are missing
         workspace.choice_changed.connect(self._follow_remotes)
         workspace.loaded_changed.connect(self._follow_load)
