@@ -13,6 +13,10 @@ class PromptTooLongError(InputError):
     """The newest message does not fit the context, even with every older turn dropped."""
 
 
+class InvalidAnswerError(OutriderError):
+    """The model finished a tool call or a reply that misses its schema."""
+
+
 class OutOfMemoryError(OutriderError):
     """A device had no room for a model or its cache."""
 

@@ -10,7 +10,7 @@ from outrider.decoding.records import Activity, Origin, Stop
 from outrider.hardware.device import HOST_ID
 from outrider.hardware.device import Placement as Placement
 from outrider.prompting.calls import Calls
-from outrider.prompting.reader import AnswerReader, read_answer
+from outrider.prompting.reader import AnswerReader
 from outrider.settings import LoadSettings, Sampling, Speculation
 
 
@@ -32,6 +32,9 @@ class PromptFacts:
     check_costs: tuple[float, ...] = field(default=(), compare=False, repr=False)
     answer_format: str = ""  # with `opens_thinking` and `calls`, what an `AnswerReader` needs
     calls: Calls | None = None
+
+    def reader(self) -> AnswerReader:
+        return AnswerReader(self.answer_format, self.opens_thinking, self.calls)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +77,10 @@ class Answer:
     @property
     def reading(self) -> AnswerReader:
         """The text as thinking, reply and tool calls."""
-        return read_answer(
-            self.text, self.prompt.answer_format, self.prompt.opens_thinking, self.prompt.calls
-        )
+        reader = self.prompt.reader()
+        reader.feed(self.text)
+        reader.finish()
+        return reader
 
     @property
     def text(self) -> str:

@@ -7,8 +7,9 @@ from itertools import accumulate
 from typing import Any
 
 from outrider.api.asking import Ask
+from outrider.prompting.deltas import Delta, Text
 from outrider.prompting.message import ToolCall
-from outrider.prompting.reader import AnswerReader, Delta, Text
+from outrider.prompting.reader import AnswerReader
 from outrider.records import Answer, PromptFacts
 
 Json = dict[str, Any]
@@ -129,9 +130,9 @@ class ChatReply(Reply):
     def _chunks(self, deltas: list[Delta]) -> list[Json]:
         found: list[Json] = []
         for delta in deltas:
-            if not isinstance(delta, ToolCall):
+            if isinstance(delta, Text):
                 found += [{_FIELDS[delta.part]: delta.text}] if delta.text else []
-            elif not (self._calls and self._ask.one_call):
+            elif isinstance(delta, ToolCall) and not (self._calls and self._ask.one_call):
                 function = {"name": delta.name, "arguments": delta.arguments}
                 self._calls.append({"id": delta.id, "type": "function", "function": function})
                 found.append({"tool_calls": [{"index": len(self._calls) - 1, **self._calls[-1]}]})

@@ -60,6 +60,9 @@ class PromptBuilder:
     def build(self, prompt: Prompt) -> BuiltPrompt:
         """Drops whole old turns when the conversation has outgrown the context, unless told to keep all."""
         self._refuse_huge(prompt)
+        prompt = replace(
+            prompt, reply_at_once=prompt.reply_at_once or bool(prompt.schema and not prompt.tools)
+        )
         built = self._chat(prompt) if prompt.raw is None else self._completion(prompt.raw, prompt.suffix)
         if len(built.tokens) >= self._context:
             raise self._too_long(prompt, f"{len(built.tokens):,}")
@@ -135,7 +138,7 @@ class PromptBuilder:
         if any(each.tool_calls for each in messages) and CALL_FORMATS[dialect.call_format].one_a_turn:
             messages = one_call_a_turn(messages)
         at_once = bool(forcing) or prompt.reply_at_once
-        thinking = False if at_once else prompt.thinking
+        thinking = False if at_once else None if prompt.thinking is None else bool(prompt.thinking)
         text = dialect.template.render(messages, thinking, prompt.now, calls.tools if calls else (), guarded)
         if at_once:
             text = dialect.past_thinking(text) + forcing if forcing else dialect.at_reply(text)
@@ -180,6 +183,8 @@ class PromptBuilder:
 
 def _calls(prompt: Prompt, dialect: Dialect) -> Calls | None:
     choice, tools = prompt.tool_choice, prompt.tools
+    if prompt.allowed_tools is not None:
+        tools = tuple(each for each in tools if each.name in prompt.allowed_tools)
     if isinstance(choice, Tool):
         if not (named := tuple(tool for tool in tools if tool.name == choice.name)[:1]):
             raise InputError(f"The tool '{choice.name}' was chosen, but is not among the tools.")

@@ -2,9 +2,23 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
+
+from outrider.errors import InputError
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
+Level = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+Thinking = bool | Level | None  # off, on, on at a level, or left to the template
+
+
+def thinking_of(effort: str) -> Thinking:
+    """From the word that a protocol has for it."""
+    if effort == "none":
+        return False
+    if effort not in LEVELS:
+        raise InputError(f"'{effort[:50]}' is no level of thinking. Choose from: none, {', '.join(LEVELS)}.")
+    return effort
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +49,7 @@ class Prompt:
     """Messages to answer. When the last one is the assistant's, the answer continues it."""
 
     messages: tuple[Message, ...]
-    thinking: bool | None = None  # None leaves it to the template
+    thinking: Thinking = None
     template: str | None = None  # a name from `built_in.BUILT_IN_TEMPLATES`; None is the model's own
     now: datetime | None = None  # freezes the date and time that a template may print
     tools: tuple[Tool, ...] = ()
@@ -44,3 +58,7 @@ class Prompt:
     reply_at_once: bool = False  # the first token is the reply's, so that a constraint can bind from there
     raw: str | None = None  # text to continue with no template, in place of the messages
     suffix: str | None = None  # with `raw`: the answer fills the gap between the two
+    allowed_tools: tuple[str, ...] | None = None  # the names that may be called; None is all
+    parallel_calls: bool = True
+    schema: dict[str, Any] | None = field(default=None, hash=False)  # the reply is JSON that follows it
+    template_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)  # variables for the template

@@ -3,13 +3,13 @@
 import re
 import secrets
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from outrider.prompting.calls import CALL_FORMATS, Calls
+from outrider.prompting.deltas import CallArguments, CallStart, Delta, Text
+from outrider.prompting.deltas import Part as Part
 from outrider.prompting.formats import FORMATS, RAW, Format
 from outrider.prompting.message import ToolCall
-
-Part = Literal["thinking", "reply"]
 
 _MOST_SPACE, _LONGEST_HEADER = 64, 256  # so that little is ever held back
 _SPACE = re.compile(rf"\s{{0,{_MOST_SPACE}}}")
@@ -24,14 +24,6 @@ _TELLING = {
     for marker in (*each.opens, *each.reply_opens, *each.header_opens)
     if marker.startswith("<|") or (marker in each.opens and marker[0] in "<[")
 }
-
-
-class Text(NamedTuple):
-    part: Part
-    text: str
-
-
-Delta = Text | ToolCall
 
 
 def unfinished(text: str, markers: Iterable[str], start: int = 0) -> int:
@@ -242,7 +234,8 @@ class AnswerReader:
         body, self._texts["call"] = "".join(self._texts["call"]), []
         found = [ToolCall(*each, secrets.token_hex(12)) for each in self._calls.parse(body)]
         self.tool_calls += found
-        self._deltas += found
+        for call in found:
+            self._deltas += CallStart(call.id, call.name), CallArguments(call.arguments), call
         if not found:  # cut short or malformed, so it is shown as it was written
             self._new_section, opening = True, self._call_opening
             if self._call_format.in_header:

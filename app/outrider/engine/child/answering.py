@@ -103,6 +103,8 @@ def _constraint(request: Generate, prompt: BuiltPrompt, vocabulary: Vocabulary) 
         schema, lead, lenient = prompt.calls.schema, " " * prompt.calls.begun.endswith(":"), True
     elif request.schema is not None:
         schema, lead, lenient = json.loads(request.schema), "", False
+    elif request.prompt.schema and not prompt.calls:
+        schema, lead, lenient = request.prompt.schema, "", False
     else:
         return None
     from outrider.runtime.grammar import schema_matcher  # most engines never need llguidance

@@ -1,0 +1,27 @@
+"""What the reader of an answer gives as it streams.
+
+A call is a `CallStart`, any number of `CallArguments`, then a `ToolCall` if it is whole and valid.
+"""
+
+from typing import Literal, NamedTuple
+
+from outrider.prompting.message import ToolCall
+
+Part = Literal["thinking", "reply"]
+
+
+class Text(NamedTuple):
+    part: Part
+    text: str
+
+
+class CallStart(NamedTuple):
+    id: str
+    name: str
+
+
+class CallArguments(NamedTuple):
+    text: str  # the pieces join to a JSON object, whose last brace waits until the call is known to be valid
+
+
+Delta = Text | CallStart | CallArguments | ToolCall
