@@ -9,7 +9,12 @@ from outrider.models.gguf.dry_run import DryRunResult, recall
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
-pytest_plugins = ["tests.support.fixtures", "tests.support.leaks", "tests.support.real_models"]
+pytest_plugins = [
+    "tests.support.fixtures",
+    "tests.support.leaks",
+    "tests.support.real_models",
+    "tests.support.published_models",
+]
 
 
 def pytest_sessionstart():
