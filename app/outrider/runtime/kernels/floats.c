@@ -1,86 +1,149 @@
 // F16, BF16 and F32 weights times float activations.
 //
-// As in quantised.c, each lane is one row: 32 weights of a tile's rows are transposed and widened once, and
-// then serve every token. A token's sum runs along the row, one weight after another.
+// Each row and token has a vector of partial sums, which runs along the row and is folded at its end. How
+// rows and tokens are grouped to fill the registers has no bearing on that, so every width has the same bits.
 #include "weights.h"
 
-enum { WIDEST = 12, HALF = BLOCK / 2 }; // as many accumulators as there are registers for
+enum {
+    ACCUMULATORS = 3 * LANES / 2, // as many as there are registers for
+    WIDEST = 6,
+    TALLEST = 8,
+    MANY = 12, // more tokens come from the second-level cache, so each load of theirs must serve more rows
+    STRETCH = 512, // of a band's rows, which stays in the first-level cache while it meets every token
+};
+
+// Left alone, the compiler loads a value again for each use.
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
 
 typedef float Floats[BLOCK];
+typedef floats Sums[LANES]; // of one token, for each row of a band
+
+// A stretch of a band's rows, and of the activations.
+typedef struct {
+    const uint8_t *rows;
+    size_t stride;
+    const Floats *x;
+    int blocks, columns;
+    bool is_first;
+} Stretch;
 
 typedef struct {
-    uintptr_t at; // in the next tile
+    uintptr_t at; // in the next band
     size_t stream_bytes;
 } Ahead;
 
-// A quarter of what is used up by one block. Spread thus, fetching goes on beside the arithmetic.
-INLINE void fetch(Ahead *ahead, int lines) {
-    for (int line = 0; line < lines; line++, ahead->at += 64)
-        UNROLLED(stream, STREAMS) prefetch(ahead->at + stream * ahead->stream_bytes);
+INLINE int size_of(enum ggml_type type) { return type == GGML_TYPE_F32 ? 4 : 2; }
+
+INLINE floats widened(enum ggml_type type, const uint8_t *row, int i) {
+    typedef uint16_t Halves __attribute__((vector_size(2 * LANES), aligned(1), may_alias));
+    if (type == GGML_TYPE_BF16)
+        return (floats)(__builtin_convertvector(*(Halves *)(row + 2 * i), words) << 16);
+    return type == GGML_TYPE_F16 ? load_f16(row + 2 * i) : load(row + 4 * i);
 }
 
-// Transposes 16 floats of LANES rows, and widens them: lane r of out[i * BANDS] is the i-th of row r.
-INLINE void float_columns(floats *out, enum ggml_type type, const uint8_t *at, size_t stride) {
-    words eight[8];
-    const int parts = type == GGML_TYPE_F32 ? 2 : 1;
-    UNROLLED(part, parts) {
-        columns_of_32(eight, at + 32 * part, stride);
-        UNROLLED(i, 8) {
-            if (type == GGML_TYPE_F32) {
-                out[(8 * part + i) * BANDS] = (floats)eight[i];
-            } else if (type == GGML_TYPE_BF16) {
-                out[2 * i * BANDS] = (floats)(eight[i] << 16);
-                out[(2 * i + 1) * BANDS] = (floats)(eight[i] & 0xffff0000);
-            } else {
-                both_f16(out + 2 * i * BANDS, out + (2 * i + 1) * BANDS, eight[i]);
-            }
-        }
+// As much as one block of so many rows takes up. Spread thus, fetching goes on beside the arithmetic.
+INLINE void fetch(Ahead *ahead, enum ggml_type type, int rows) {
+    UNROLLED(line, rows * size_of(type) / 4) {
+        UNROLLED(stream, 2) prefetch(ahead->at + stream * ahead->stream_bytes);
+        ahead->at += 64;
     }
 }
 
 // The one inner loop.
-INLINE void add_block(int width, floats (*totals)[BANDS], const floats *w, const Floats *x, Ahead *ahead,
-                      int lines) {
-    floats sums[WIDEST][BANDS];
-    UNROLLED(c, width)
-        UNROLLED(band, BANDS) sums[c][band] = totals[c][band];
-    for (int half = 0; half < BLOCK; half += HALF) {
-        fetch(ahead, lines);
-#pragma GCC unroll 2
-        for (int k = half; k < half + HALF; k++)
-            UNROLLED(c, width) {
-                const floats value = splat(x[c][k]);
-                UNROLLED(band, BANDS) sums[c][band] = mul_add(w[k * BANDS + band], value, sums[c][band]);
+INLINE void add_products(enum ggml_type type, int width, const Stretch *s, Sums *totals, const Floats *first,
+                         Ahead *ahead) {
+    const int height = TALLEST * width <= ACCUMULATORS ? TALLEST : 4 * width <= ACCUMULATORS ? 4 : 2;
+    for (int row = 0; row < LANES; row += height) {
+        floats sums[WIDEST][TALLEST];
+        UNROLLED(c, width)
+            UNROLLED(r, height) sums[c][r] = s->is_first ? splat(0) : totals[c][row + r];
+        const uint8_t *at = s->rows + row * s->stride;
+        const Floats *x = first;
+        for (int block = 0; block < s->blocks; block++, x += s->columns, at += BLOCK * size_of(type)) {
+            if (ahead) fetch(ahead, type, height);
+            UNROLLED(part, BLOCK / LANES) {
+                floats w[TALLEST], values[WIDEST];
+                if (height < width) { // whichever are fewer stay in registers
+                    UNROLLED(r, height) w[r] = widened(type, at + r * s->stride, part * LANES);
+                    UNROLLED(c, width) {
+                        floats value = load(x[c] + part * LANES);
+                        IN_REGISTER(value);
+                        UNROLLED(r, height) sums[c][r] = mul_add(w[r], value, sums[c][r]);
+                    }
+                } else {
+                    UNROLLED(c, width) values[c] = load(x[c] + part * LANES);
+                    UNROLLED(r, height) {
+                        floats weight = widened(type, at + r * s->stride, part * LANES);
+                        IN_REGISTER(weight);
+                        UNROLLED(c, width) sums[c][r] = mul_add(weight, values[c], sums[c][r]);
+                    }
+                }
             }
+        }
+        UNROLLED(c, width)
+            UNROLLED(r, height) totals[c][row + r] = sums[c][r];
     }
-    UNROLLED(c, width)
-        UNROLLED(band, BANDS) totals[c][band] = sums[c][band];
 }
 
-static void add_blocks(const Tile *tile, const floats *w, const Floats *x, Ahead *ahead, int lines) {
-    for (int column = 0, width; column < tile->columns; column += width, lines = 0) {
-        const int left = tile->columns - column;
-        width = left >= 2 * WIDEST ? WIDEST : left > WIDEST ? left / 2 : left;
+INLINE void meet_columns(enum ggml_type type, const Stretch *s, Sums *totals, Ahead *ahead) {
+    const int widest = s->columns > MANY ? WIDEST / 2 : WIDEST;
+    for (int column = 0, width; column < s->columns; column += width, ahead = NULL) {
+        const int left = s->columns - column;
+        width = left >= 2 * widest ? widest : left > widest ? left / 2 : left;
         UNROLLED(less, WIDEST)
-            if (width == less + 1) add_block(less + 1, tile->out + column, w, x + column, ahead, lines);
+            if (width == less + 1) add_products(type, less + 1, s, totals + column, s->x + column, ahead);
     }
+}
+
+static void meet_floats(const Stretch *s, Sums *totals, Ahead *ahead) {
+    meet_columns(GGML_TYPE_F32, s, totals, ahead);
+}
+
+// For many tokens, it pays to widen the weights once.
+INLINE void widen(floats *out, enum ggml_type type, const Stretch *s, Ahead *ahead) {
+    for (int row = 0; row < LANES; row += 2)
+        for (int k = 0; k < s->blocks * BLOCK; k += BLOCK) {
+            fetch(ahead, type, 2);
+            UNROLLED(r, 2)
+                UNROLLED(part, BLOCK / LANES)
+                    out[((row + r) * STRETCH + k) / LANES + part] =
+                        widened(type, s->rows + (row + r) * s->stride, k + part * LANES);
+        }
+}
+
+// Lane r is the sum of row r's partial sums.
+INLINE floats folded(const Sums sums) {
+    floats total = splat(0);
+    UNROLLED(quarter, LANES / 4) {
+        words parts[4];
+        columns(parts, (const uint8_t *)sums + 16 * quarter, sizeof *sums);
+        total += ((floats)parts[0] + (floats)parts[1]) + ((floats)parts[2] + (floats)parts[3]);
+    }
+    return total;
 }
 
 INLINE void multiply(enum ggml_type type, const Tile *tile) {
-    const int size = type == GGML_TYPE_F32 ? 4 : 2, lines = TILE_ROWS / STREAMS * BLOCK * size / 64 / 4;
-    const size_t stride = tile->stride;
-    const Floats *x = tile->blocks;
-    Ahead ahead = {(uintptr_t)tile->rows + TILE_ROWS * stride, TILE_ROWS / STREAMS * stride};
-    memset(tile->out, 0, tile->columns * sizeof *tile->out);
-    for (int64_t k = 0; k < tile->depth; k += BLOCK, x += tile->columns) {
-        floats w[BLOCK * BANDS];
-        for (int part = 0; part < 2 * BANDS; part++) {
-            const int band = part / 2, half = part % 2 * HALF;
-            if (part % BANDS == 0) fetch(&ahead, lines);
-            const uint8_t *at = tile->rows + band * LANES * stride + (k + half) * size;
-            float_columns(w + half * BANDS + band, type, at, stride);
+    Sums totals[MOST_COLUMNS];
+    for (int band = 0; band < BANDS; band++) {
+        const uint8_t *rows = tile->rows + band * LANES * tile->stride;
+        Ahead ahead = {(uintptr_t)rows + LANES * tile->stride, LANES / 2 * tile->stride};
+        for (int64_t k = 0; k < tile->depth; k += STRETCH) {
+            const Floats *x = (const Floats *)tile->blocks + k / BLOCK * tile->columns;
+            const int blocks = MIN(STRETCH, tile->depth - k) / BLOCK;
+            const Stretch s = {rows + k * size_of(type), tile->stride, x, blocks, tile->columns, !k};
+            if (type == GGML_TYPE_F32) {
+                meet_floats(&s, totals, &ahead);
+            } else if (tile->columns <= MANY) {
+                meet_columns(type, &s, totals, &ahead);
+            } else {
+                floats wide[STRETCH];
+                widen(wide, type, &s, &ahead);
+                meet_floats(&(Stretch){(uint8_t *)wide, sizeof wide / LANES, x, blocks, s.columns, !k},
+                            totals, NULL);
+            }
         }
-        add_blocks(tile, w, x, &ahead, lines);
+        for (int column = 0; column < tile->columns; column++)
+            tile->out[column][band] = folded(totals[column]);
     }
 }
 
