@@ -1,6 +1,5 @@
 """Every kind of cache, as main and as draft, against a fresh context."""
 
-import ctypes
 from itertools import islice
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from outrider.errors import CancelledError, InputError
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, Sampling
 from tests.support.runtime import opened, steps_of, tokens_of
+from tests.support.stopping import flag_for_llama_cpp_alone
 from tests.support.tiny import ARCHITECTURES, FIRST_WORD, VOCABULARY_SIZE, write_tiny
 
 CONTEXT = 2048
@@ -98,10 +98,7 @@ def test_regenerate_does_not_read_the_prompt_again(pair):
 
 
 def test_a_pass_that_is_cut_short_leaves_a_sound_cache(paths):
-    class RaisedAfterTheCheck(ctypes.c_char * 2):
-        value = b""  # so that llama.cpp itself meets the flag, in mid-pass
-
-    flag, text = RaisedAfterTheCheck(), words(100, 1)
+    flag, text = flag_for_llama_cpp_alone(), words(100, 1)
     with opened(paths[0], stop_flag=flag) as model, opened(paths[0]) as fresh:
         model.read(text[:50], prompt=True)
         flag[0] = b"1"

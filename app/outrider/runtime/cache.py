@@ -1,12 +1,16 @@
 """Rewinding and saving each kind of cache. `rewind` returns the length that is left, which may be less."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from outrider.runtime.library import llama
+from outrider.models.gguf.architectures import JOURNALLED
+from outrider.runtime.kernels import context as kernels
+from outrider.runtime.kernels import plugin
+from outrider.runtime.library import architecture_of, llama
 from outrider.runtime.saved_state import Checkpoint, Reach, SavedState, get_state, set_state, state_size
-from outrider.settings import BATCH_TOKENS
+from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, MAX_GUESSES
 
 _PARTIAL_ONLY = 1  # the recurrent and sliding state, without the full-attention cache
 
@@ -85,11 +89,12 @@ class RecurrentCache(AttentionCache):
     def __init__(self, model: Any, context: Any) -> None:
         super().__init__(model, context)
         self.free_rewind = llama.llama_n_rs_seq(context)
+        # Ours work out the processor's snapshots only when llama.cpp comes to need them.
+        self._kernels = kernels.of_newest_context()
+        if self._kernels:
+            self._kernels.note_passes(1 + self.free_rewind)
         # The latest checkpoint serves a rejection; the lasting one, near the prompt's end, a regenerate.
         self._checkpoints: dict[bool, Checkpoint] = {}
-
-    def keeps_order(self, context_size: int) -> bool:
-        return False
 
     def reach(self, length: int) -> Reach:
         return Reach(length, tuple(each.length for each in self._checkpoints.values()))
@@ -99,6 +104,7 @@ class RecurrentCache(AttentionCache):
         if length in (0, held):
             return
         self._checkpoints.pop(lasting, None)
+        self._settle()
         # A saved state may share the lasting one.
         state = get_state(self._context, 0, _PARTIAL_ONLY, None if lasting else spare)
         if state is not None:
@@ -106,8 +112,9 @@ class RecurrentCache(AttentionCache):
 
     def rewind(self, length: int, trusted: bool = True) -> int:
         self._checkpoints = {key: each for key, each in self._checkpoints.items() if each.length <= length}
-        if trusted and length and llama.llama_memory_seq_rm(self._memory, 0, length, -1):
+        if trusted and length and self._cut(length):
             return length
+        self._settle()
         if self._checkpoints:
             length, state = max(self._checkpoints.values(), key=lambda each: each.length)
             restored = set_state(self._context, state, _PARTIAL_ONLY)
@@ -122,6 +129,7 @@ class RecurrentCache(AttentionCache):
         return super().state_size() + (lasting.state.nbytes if lasting else 0)
 
     def save(self, tokens: list[int]) -> SavedState | None:
+        self._settle()
         saved, lasting = super().save(tokens), self._checkpoints.get(True)
         if saved is None:
             return None
@@ -129,9 +137,41 @@ class RecurrentCache(AttentionCache):
         return replace(saved, reach=reach, checkpoint=lasting)
 
     def restore(self, saved: SavedState) -> bool:
+        self._settle()
         restored = super().restore(saved)
         self._checkpoints = {True: saved.checkpoint} if restored and saved.checkpoint else {}
         return restored
+
+    def _cut(self, length: int) -> bool:
+        return bool(llama.llama_memory_seq_rm(self._memory, 0, length, -1))
+
+    def _settle(self) -> None:
+        if self._kernels:
+            self._kernels.settle()
+
+
+class _HybridMemory(ctypes.Structure):
+    """The head of llama_memory_hybrid in the pinned version, which is the only one that our kernels take."""
+
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("methods", "hparams", "attention", "recurrent"))
+
+
+class JournalledCache(RecurrentCache):
+    """A gated DeltaNet hybrid that is wholly on our kernels needs no snapshots: they take tokens back."""
+
+    def __init__(self, model: Any, context: Any) -> None:
+        super().__init__(model, context)
+        assert self._kernels
+        self._take_back, self.free_rewind = self._kernels.take_back, MAX_GUESSES
+        self._kernels.note_passes(MAX_CHECK_ROWS)
+        # Asked through the whole, llama.cpp would move the attention's positions too.
+        self._recurrent = _HybridMemory.from_address(self._memory).recurrent
+
+    def _cut(self, length: int) -> bool:
+        surplus = llama.llama_memory_seq_pos_max(self._recurrent, 0) + 1 - length
+        if surplus > 0 and self._take_back(surplus):
+            llama.llama_memory_seq_add(self._recurrent, 0, 0, -1, -surplus)
+        return super()._cut(length)
 
 
 def _is_recurrent(model: Any) -> bool:
@@ -143,5 +183,8 @@ def takes_trees(model: Any) -> bool:
     return not _is_recurrent(model) and not llama.llama_model_n_swa(model)
 
 
-def cache_of(model: Any, context: Any) -> AttentionCache:
-    return (RecurrentCache if _is_recurrent(model) else AttentionCache)(model, context)
+def cache_kind(model: Any, rewinds_on_processor: bool) -> type[AttentionCache]:
+    """To be made right after its context. The flag is for a model that checks guesses, and uses no card."""
+    if rewinds_on_processor and plugin.enabled() and architecture_of(model) in JOURNALLED:
+        return JournalledCache
+    return RecurrentCache if _is_recurrent(model) else AttentionCache

@@ -65,6 +65,12 @@ def captured_log() -> Iterator[Log]:
         _listeners.remove(log)
 
 
+def architecture_of(model: Any) -> str:
+    name = ctypes.create_string_buffer(64)
+    llama.llama_model_meta_val_str(model, b"general.architecture", name, len(name))
+    return name.value.decode(errors="replace")
+
+
 def with_fields(structure: _Structure, **values: object) -> _Structure:
     """Set fields, and fail on a name that ctypes would accept without a word."""
     known = {field[0] for field in structure._fields_}

@@ -11,7 +11,7 @@ import numpy as np
 from outrider.decoding.model import OUTPUT_TAP, Hidden, Logits, OnProgress, side_by_side
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
 from outrider.runtime.batch import Batch, SequenceTree, floats
-from outrider.runtime.cache import RecurrentCache, cache_of, takes_trees
+from outrider.runtime.cache import JournalledCache, RecurrentCache, cache_kind, takes_trees
 from outrider.runtime.devices import Backend
 from outrider.runtime.library import captured_log, llama
 from outrider.runtime.load_log import placements
@@ -62,6 +62,8 @@ class LlamaModel:
         with captured_log() as log:
             self.handle = load_weights(settings, offload, progress, dry_run, log, mtp)
             self.branches = branches if takes_trees(self.handle) else 1
+            kind = cache_kind(self.handle, snapshots > 0 and not offload)
+            snapshots *= kind is not JournalledCache
             try:
                 self._context = open_context(
                     self.handle, settings, context_size, threads, snapshots, log, self.branches
@@ -79,7 +81,7 @@ class LlamaModel:
         count = ctypes.c_int32()
         suppressed = llama.llama_vocab_get_suppress_tokens(vocabulary, ctypes.byref(count))
         self._suppressed = [token for token in suppressed[: count.value] if 0 <= token < self.vocabulary_size]
-        self._cache = cache_of(self.handle, self._context)
+        self._cache = kind(self.handle, self._context)
         self.free_rewind = self._cache.free_rewind
         self.keeps_cells_in_order = self.branches == 1 and self._cache.keeps_order(context_size)
         capacity = llama.llama_n_batch(self._context)

@@ -27,6 +27,8 @@ REWIND_SNAPSHOTS = {
     *("kimi-k3", "kimi-k31", "deepseek4", "deepseek41", "glm5-next", "clover_moe", "bailingmoe3"),
     *("inkling2", "inkling2_loop"),
 }
+# Gated DeltaNet, where our CPU kernels take guesses back from a journal instead.
+JOURNALLED = {"qwen3next", "qwen35", "qwen35moe"}
 
 _PLAIN = {
     *("llama", "deci", "falcon", "grok", "gpt2", "gptneox", "mpt", "baichuan", "starcoder", "starcoder2"),

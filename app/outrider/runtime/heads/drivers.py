@@ -1,6 +1,5 @@
 """The passes that each kind of head needs. docs/heads.md has them side by side."""
 
-import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -9,11 +8,11 @@ import numpy as np
 from outrider.decoding.model import OUTPUT_TAP, Hidden, Logits
 from outrider.models.gguf.heads import HeadInfo
 from outrider.runtime.heads.context import HeadContext
-from outrider.runtime.library import llama
+from outrider.runtime.library import architecture_of, llama
 from outrider.runtime.model import LlamaModel
 
 # Their MTP graph gives a hidden row for every token, and logits only where asked.
-_ROWS_WITHOUT_LOGITS = (b"qwen35", b"qwen35moe")
+_ROWS_WITHOUT_LOGITS = ("qwen35", "qwen35moe")
 _NO_CHANCE = -1e4
 
 
@@ -72,9 +71,7 @@ class Mtp(Chain):
     first_entry = -1
 
     def _prepare(self) -> None:
-        name = ctypes.create_string_buffer(32)
-        llama.llama_model_meta_val_str(self._context.model, b"general.architecture", name, len(name))
-        self._every_row_free = name.value in _ROWS_WITHOUT_LOGITS
+        self._every_row_free = architecture_of(self._context.model) in _ROWS_WITHOUT_LOGITS
         llama.llama_set_embeddings_nextn(self._context.handle, True, not self._every_row_free)
 
 

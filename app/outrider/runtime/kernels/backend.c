@@ -40,9 +40,10 @@ typedef struct {
     struct ggml_context *context;
     struct ggml_cgraph *graph; // what the stock back end is to run
     Tensor *gathering;
-    Tensor **nodes, **end;
+    Tensor **nodes, **end, **last; // the run in hand, and the end of the graph
     enum ggml_status status;
     Team team;
+    Journals journals;
 } Own;
 
 enum { MOST_NODES = 64, CONTEXT_BYTES = 16 << 10, LEAST_SHARED_WORK = 1 << 22 };
@@ -55,15 +56,16 @@ EXPORT const char outrider_built_for[] = BUILT_FOR;
 EXPORT bool outrider_enabled;
 // Counts the nodes run so far whose rounding may depend on how many tokens share the pass.
 EXPORT _Atomic uint64_t outrider_inexact_nodes;
-
-static bool is_idle(const Tensor *node) {
-    return node->op == GGML_OP_NONE || node->op == GGML_OP_VIEW || node->op == GGML_OP_RESHAPE ||
-           node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE ||
-           !(node->flags & GGML_TENSOR_FLAG_COMPUTE) || !elements(node);
-}
+// The back end that was opened last, which is how a context's own is found.
+EXPORT Own *outrider_newest;
 
 static bool is_ours(const Tensor *node) {
-    return is_idle(node) || can_multiply(node) || can_attend(node) || suits_team(node);
+    return is_idle(node) || copies_state(node) || can_multiply(node) || can_attend(node) ||
+           can_advance(node) || can_convolve(node) || opens_state(node) || suits_team(node);
+}
+
+static bool interrupts_stock(const Tensor *node) {
+    return opens_state(node) || (!is_idle(node) && is_ours(node));
 }
 
 static const Tensor *next_weights(Tensor **node, Tensor **end) {
@@ -78,16 +80,26 @@ static bool overlaps(const Tensor *one, const Tensor *other) {
 
 static void lead(Own *own) {
     Team *team = &own->team;
+    Journals *journals = &own->journals;
     const ggml_abort_callback should_stop = own->stock->settings->should_stop;
     team->prepared = NULL;
     for (Tensor **at = own->nodes; at < own->end && own->status == GGML_STATUS_SUCCESS; at++) {
         Tensor *node = *at;
-        if (is_idle(node)) continue;
-        if (can_multiply(node)) {
+        if (opens_state(node)) {
+            open_state(journals, at, own->last);
+        } else if (is_idle(node) || node == journals->store) {
+            continue;
+        } else if (node == journals->load) {
+            journals->row = *(const int32_t *)node->src[1]->data;
+        } else if (can_multiply(node)) {
             multiply(team, node);
             team->upcoming = next_weights(at + 1, own->end);
         } else if (can_attend(node)) {
             attend(team, node);
+        } else if (can_advance(node)) {
+            advance(team, journals, node);
+        } else if (can_convolve(node)) {
+            convolve(team, journals, node);
         } else {
             delegate(team, node);
         }
@@ -143,13 +155,15 @@ static enum ggml_status compute(Backend *backend, struct ggml_cgraph *graph) {
     Own *own = (Own *)backend;
     Tensor **nodes = ggml.graph_nodes(graph), **last = nodes + ggml.graph_n_nodes(graph);
     enum ggml_status status = GGML_STATUS_SUCCESS;
+    own->last = last;
+    own->journals.load = own->journals.store = NULL;
     for (Tensor **end = nodes; nodes < last && status == GGML_STATUS_SUCCESS; nodes = end) {
         while (end < last && is_ours(*end)) end++;
         if (end > nodes) {
             status = run_own(own, nodes, end);
             continue;
         }
-        for (; end < last && end < nodes + MOST_NODES && (is_idle(*end) || !is_ours(*end)); end++)
+        for (; end < last && end < nodes + MOST_NODES && !interrupts_stock(*end); end++)
             if (!is_idle(*end) && !treats_tokens_apart(*end)) outrider_inexact_nodes++;
         status = run_stock(own, nodes, end);
     }
@@ -160,6 +174,8 @@ static void close_own(Backend *backend) {
     Own *own = (Own *)backend;
     own->stock->free(own->stock);
     team_free(&own->team);
+    free_journals(&own->journals);
+    if (outrider_newest == own) outrider_newest = NULL;
     ggml.free(own->context);
     free(own->self.block);
 }
@@ -177,8 +193,14 @@ static Backend *open_own(void *device, const char *parameters) {
     own->gathering =
         ggml.custom_4d(own->context, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0, gather, GGML_N_TASKS_MAX, own);
     own->gathering->flags |= GGML_TENSOR_FLAG_COMPUTE;
+    outrider_newest = own;
     return &own->outer;
 }
+
+// Before a context's first pass.
+EXPORT void outrider_note_passes(Own *own, int widest) { own->journals.widest = widest; }
+EXPORT bool outrider_take_back(Own *own, int tokens) { return take_back(&own->journals, tokens); }
+EXPORT void outrider_settle(Own *own) { settle(&own->journals); }
 
 // llama.cpp asks this of each buffer type before it loads a matrix. Ours are kept out of those that repack.
 static bool supports(void *device, const Tensor *node) {

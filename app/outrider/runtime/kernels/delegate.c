@@ -33,6 +33,7 @@ static bool is_row_by_row(const Tensor *node) {
 bool treats_tokens_apart(const Tensor *node) {
     switch (node->op) {
     case GGML_OP_ADD_ID:
+    case GGML_OP_ARANGE:
     case GGML_OP_ARGSORT:
     case GGML_OP_TOP_K:
     case GGML_OP_CLAMP:

@@ -1,7 +1,13 @@
 // What the team can run. Each `can_` looks at types and shapes alone, and never at the number of tokens.
 #pragma once
 
-#include "team.h"
+#include "journal.h"
+
+static inline bool is_idle(const Tensor *node) {
+    return node->op == GGML_OP_NONE || node->op == GGML_OP_VIEW || node->op == GGML_OP_RESHAPE ||
+           node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE ||
+           !(node->flags & GGML_TENSOR_FLAG_COMPUTE) || !elements(node);
+}
 
 bool has_kernel(const Tensor *node);
 bool can_multiply(const Tensor *node); // and its weights are laid out as in the file
@@ -9,6 +15,12 @@ void multiply(Team *team, Tensor *node);
 
 bool can_attend(const Tensor *node);
 void attend(Team *team, Tensor *node);
+
+bool can_advance(const Tensor *node); // a gated DeltaNet
+void advance(Team *team, Journals *journals, Tensor *node);
+
+bool can_convolve(const Tensor *node);
+void convolve(Team *team, Journals *journals, Tensor *node);
 
 // ggml's own code for the small operations between those, without its barriers.
 bool suits_team(const Tensor *node);

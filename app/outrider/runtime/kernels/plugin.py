@@ -22,7 +22,7 @@ class NoKernelsError(Exception):
 class Plugin:
     def __init__(self, path: Path) -> None:
         try:
-            library = ctypes.CDLL(str(path))
+            self.library = library = ctypes.CDLL(str(path))
             version = ctypes.string_at(
                 ctypes.addressof(c_char.in_dll(library, "outrider_built_for"))
             ).decode()
@@ -32,12 +32,22 @@ class Plugin:
             raise NoKernelsError(f"their library would not load ({error})") from error
         if version != llama.__version__:
             raise NoKernelsError(f"they were built for llama-cpp-python {version}, not {llama.__version__}")
-        library.outrider_attach.restype, self.weight_above.restype = c_bool, c_double
+        library.outrider_attach.restype = library.outrider_take_back.restype = c_bool
+        self.weight_above.restype = c_double
         if not library.outrider_attach(c_void_p(cpu_device()), _Finder(_find)):
             raise NoKernelsError("this llama.cpp is not the one that they were built for")
         # Whether the models and contexts that are opened from now on use our kernels.
         self.enabled = c_bool.in_dll(library, "outrider_enabled")
         self.inexact_nodes = c_uint64.in_dll(library, "outrider_inexact_nodes")
+        _attached.append(self)
+
+
+_attached: list[Plugin] = []
+
+
+def enabled() -> Plugin | None:
+    """The one that a context would run on, if it were opened now."""
+    return next((each for each in reversed(_attached) if each.enabled), None)
 
 
 def cpu_device() -> int:
