@@ -120,7 +120,7 @@ def one_by_one(path, text):
 
 
 def by_rounds(model, text):
-    """The logits of the text, from passes that end in wrong guesses. Between them the cache is moved about."""
+    """The logits of the text, from passes that end in wrong guesses. The cache is moved about too."""
     random, rows = np.random.default_rng(3), []
     while (start := len(model.tokens)) < len(text):
         right = text[start : start + random.integers(1, model.free_rewind + 2)]
