@@ -12,6 +12,10 @@ class InputError(OutriderError):
 class PromptTooLongError(InputError):
     """The newest message does not fit the context, even with every older turn dropped."""
 
+    def __init__(self, message: str, tokens: int = 0, context: int = 0) -> None:
+        super().__init__(message)
+        self.tokens, self.context = tokens, context  # of a huge prompt, only the start was counted
+
 
 class InvalidAnswerError(OutriderError):
     """The model finished a tool call or a reply that misses its schema."""

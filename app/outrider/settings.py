@@ -3,7 +3,7 @@
 import math
 import re
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -67,8 +67,10 @@ class ModelSettings(Plain):
 
 
 @dataclass(frozen=True, slots=True)
-class LoadSettings(Plain):
-    main: ModelSettings
+class Choice(Plain):
+    """The models that the user has picked so far, and how to load them."""
+
+    main: ModelSettings | None = None
     draft: ModelSettings | None = None  # a model, a head, or the main model's own file for its MTP layers
     context: int | None = None  # tokens, for both models; None is the largest that fits
     threads: int | None = None  # None is the usable physical cores
@@ -90,6 +92,29 @@ class LoadSettings(Plain):
         _require(0 <= (self.snapshots or 0) <= MAX_GUESSES, f"There can be at most {MAX_GUESSES} snapshots.")
         for address in self.remotes:
             check_address(address)
+
+    @property
+    def settings(self) -> "LoadSettings | None":
+        """None until there is a main model."""
+        return LoadSettings(**self._values()) if self.main else None
+
+    @property
+    def has_builtin_draft(self) -> bool:
+        return bool(self.main and self.draft and self.main.path == self.draft.path)
+
+    def as_chosen(self) -> "Choice":
+        """Without what only a plan can say."""
+        return Choice(**self._values() | {"snapshots": None})
+
+    def _values(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+@dataclass(frozen=True, slots=True)
+class LoadSettings(Choice):
+    """A choice that has its main model."""
+
+    main: ModelSettings
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,7 +58,7 @@ def execute(arguments: Namespace) -> None:
                 progress.on_event(event)
 
         workspace.load_progress.connect(on_event)
-        workspace.set_choice(settings)
+        workspace.set_choice(settings, afresh=True)
         loaded = workspace.load().wait()
         progress.clear()
         if loaded.kernels_note:

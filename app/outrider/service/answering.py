@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from outrider.chat.answer_record import AnswerRecord, Step
+from outrider.chat.answer_record import AnswerRecord
 from outrider.chat.conversation import Attachment, Chat, Turn
-from outrider.chat.plain_speed import PlainSpeed
 from outrider.decoding.records import Stop
 from outrider.engine.requests import Generate
 from outrider.errors import EngineCrashedError, OutriderError, RemoteError
@@ -16,6 +15,7 @@ from outrider.service.chats import Chats
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal
 from outrider.service.reading_ahead import ReadingAhead
+from outrider.service.recorder import Recorder
 from outrider.service.workspace import Workspace
 
 
@@ -27,8 +27,7 @@ class _Attempt:
     job: Job  # the wait for the models, and then the request
     earlier_versions: tuple[str, ...]  # of the answer, to copy guesses from
     turn: Turn | None = None
-    previous: Round | None = None
-    plain_speed: PlainSpeed | None = None
+    recorder: Recorder | None = None
 
 
 class Answering:
@@ -179,30 +178,25 @@ class Answering:
         elif isinstance(event, PromptFacts):
             self._accept(attempt, record, event)
         else:
-            self._add_round(attempt, record, event)
+            self._add_round(attempt, event)
 
     def _accept(self, attempt: _Attempt, record: AnswerRecord, facts: PromptFacts) -> None:
         turn = attempt.turn = attempt.accept()
         turn.record = record
-        record.dropped_messages, record.context_used = facts.dropped_messages, facts.tokens
         if not turn.text:
             record.opens_thinking, record.answer_format = facts.opens_thinking, facts.answer_format
-        attempt.plain_speed = PlainSpeed(facts.check_costs)
+        assert turn.steps is not None
+        attempt.recorder = Recorder(record, turn.steps, facts)
         attempt.chat.changed[turn.id] = turn
         self._chats.save_now(attempt.chat)
         self.accepted.emit(attempt.chat)
         self.state_changed.emit()
 
-    def _add_round(self, attempt: _Attempt, record: AnswerRecord, each: Round) -> None:
+    def _add_round(self, attempt: _Attempt, each: Round) -> None:
         turn = attempt.turn
-        assert turn and turn.steps is not None and attempt.plain_speed
-        step, attempt.previous = Step.of(each, attempt.previous), each
+        assert turn and attempt.recorder
         turn.text += "".join(each.pieces)
-        turn.steps.append(step)
-        record.totals.add(step)
-        record.context_used += len(each.tokens)
-        attempt.plain_speed.add(step)
-        record.plain_speed = attempt.plain_speed.tokens_per_second
+        attempt.recorder.add(each)
         attempt.chat.changed[turn.id] = turn
         self._chats.save_soon(attempt.chat)
         self.grew.emit()

@@ -1,4 +1,4 @@
-"""What the window and the commands share: the chosen models and settings, and the way to the engine."""
+"""What the window and the commands share: the user's choice of models and settings, over their host."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -7,28 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from outrider.chat.answer_record import AnswerRecord
-from outrider.engine.client import Engine
-from outrider.engine.requests import Load, SwapDraft
-from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
+from outrider.errors import OutriderError
 from outrider.json_files import from_plain
 from outrider.models.gguf.sampling import recommended_sampling
 from outrider.records import Loaded
-from outrider.service.choice import Choice
+from outrider.service.host import ModelHost
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal
 from outrider.service.preferences import Preferences
-from outrider.service.queue import EngineQueue, call
-from outrider.settings import MAX_GUESSES, LoadSettings, ModelSettings, Sampling, Speculation
+from outrider.settings import MAX_GUESSES, Choice, LoadSettings, ModelSettings, Sampling, Speculation
 
 
-class Workspace(EngineQueue):
+class Workspace(ModelHost):
     choice_changed = Signal()
     speculation_changed = Signal()
     sampling_changed = Signal()
-    loaded_changed = Signal()  # `loaded` or `loading` changed
-    load_progress = Signal(object)  # Progress
-    load_failed = Signal(object)  # OutriderError
-    engine_lost = Signal(object)  # EngineCrashedError or RemoteError, with models loaded
+    load_failed = Signal(object)  # OutriderError, of the chosen models
 
     def __init__(self, preferences: Preferences | None = None) -> None:
         super().__init__()
@@ -40,8 +34,7 @@ class Workspace(EngineQueue):
         self._chosen = self.preferences.get("sampling_chosen", differing, partial(from_plain, kind=set[str]))
         self.sampling = self._with_recommended()
         self.speculation: Speculation = self.preferences.get("speculation", "auto", _parse_speculation)
-        self._loaded_as: LoadSettings | None = None  # as asked for, where `loaded` has the blanks filled
-        self._loads: list[Job] = []
+        self._chosen_loads: set[Job] = set()
 
     @property
     def settings(self) -> LoadSettings | None:
@@ -49,13 +42,9 @@ class Workspace(EngineQueue):
         return self.choice.settings
 
     @property
-    def loading(self) -> bool:
-        return any(job.active for job in self._loads)
-
-    @property
     def ready(self) -> bool:
         """The models are loaded just as they are chosen."""
-        return self.loaded is not None and not self.loading and self._loaded_as == self.settings
+        return self.holds(self.settings)
 
     @property
     def template(self) -> str | None:
@@ -77,19 +66,28 @@ class Workspace(EngineQueue):
 
         Another main model brings back the draft and settings that it last had, or else starts from none.
         """
-        choice, main = self.choice, changes.get("main")
+        choice: Choice = self.choice
+        main = changes.get("main")
         if main and choice.main and main.path != choice.main.path:
-            fresh = replace(choice, main=main, draft=None, context=None, builtin_draft=True)
-            choice = self._remembered().get(str(main.path), fresh)
+            choice = self.settings_for(main.path)
             if main == ModelSettings(main.path):
                 del changes["main"]
         self.set_choice(replace(choice, **changes))
 
-    def set_choice(self, choice: Choice | LoadSettings) -> None:
-        if isinstance(choice, LoadSettings):
-            choice = Choice.of(choice)
+    def settings_for(self, main: Path) -> LoadSettings:
+        """The draft and settings that a main model last had. A new one takes only this machine's."""
+        if self.settings and self.settings.main.path == main:
+            return self.settings
+        fresh = replace(self.choice, main=ModelSettings(main), draft=None, context=None, builtin_draft=True)
+        settings = self._remembered().get(str(main), fresh).settings or fresh.settings
+        assert settings
+        return settings
+
+    def set_choice(self, choice: Choice, *, afresh: bool = False) -> None:
+        """`afresh` is for a command line, where to name no draft is not to drop one."""
+        choice = choice.as_chosen()
         same_main = choice.main and self.choice.main and choice.main.path == self.choice.main.path
-        if same_main and self.choice.has_builtin_draft and choice.draft is None:
+        if same_main and self.choice.has_builtin_draft and choice.draft is None and not afresh:
             choice = replace(choice, builtin_draft=False)  # or the head that was dropped would come back
         if choice != self.choice:
             if (left := self.choice.main) and not same_main:
@@ -133,88 +131,36 @@ class Workspace(EngineQueue):
 
     def load(self) -> Job:
         """Load the chosen models, in place of a load that is under way."""
-        settings = self.settings
-        swap = not self.loading and self._only_draft_differs(settings)
-        self.cancel_load()
-        # Set again only by success, so that a model which takes the app down is not tried at the next start.
-        self.preferences.set("load_at_start", False)
-        job = self.run(
-            partial(_load, settings, swap),
-            on_event=self.load_progress.emit,
-            on_done=lambda _: self._load_done(settings),
-            on_failed=self.load_failed.emit,
-        )
-        self._loads.append(job)
-        job.ended.connect(partial(self._loads.remove, job))
-        job.ended.connect(self.loaded_changed.emit)
-        self.loaded_changed.emit()
-        return job
-
-    def cancel_load(self) -> None:
-        for job in self._loads:
-            job.cancel()
+        return self.begin_load(self.settings)
 
     def with_models(self, then: Callable[[], object], otherwise: Callable[[], object]) -> Job:
         """Call `then` once the chosen models are loaded, loading them if need be; else call `otherwise`."""
-        waiting = Job(bool, on_done=lambda _: then(), on_cancelled=otherwise)
-
-        def settle() -> None:
-            if self.loading:
-                self._loads[-1].ended.connect(partial(waiting.post, settle))
-            else:
-                waiting.error = None if self.ready and not waiting.cancelled else CancelledError()
-                waiting.end()
-
-        if not self.ready and not self.loading:
-            self.load()
-        waiting.post(settle)
-        return waiting
+        return self.ensure(lambda: self.settings, then, lambda _: otherwise())
 
     def unload(self) -> None:
-        """Ends whatever the engine is doing first."""
-        self.cancel()
-        self._loaded_as = None
         self.preferences.set("load_at_start", False)
-        self.run(lambda engine, _: engine.unload())
+        super().unload()
 
     def _remembered(self) -> dict[str, Choice]:
         return self.preferences.get("models_by_main", {}, partial(from_plain, kind=dict[str, Choice]))
 
-    def _only_draft_differs(self, settings: LoadSettings | None) -> bool:
-        before = self._loaded_as
-        return bool(before and settings and before != settings == replace(before, draft=settings.draft))
+    def _load_began(self, job: Job, settings: LoadSettings | None) -> None:
+        if settings == self.settings:
+            self._chosen_loads.add(job)
+            # Set again only by success, so that a model which takes the app down is not tried at start.
+            self.preferences.set("load_at_start", False)
+
+    def _load_ended(self, job: Job, settings: LoadSettings | None) -> None:
+        if job in self._chosen_loads:
+            self._chosen_loads.remove(job)
+            self.preferences.set("load_at_start", job.error is None and self.ready)
+            if isinstance(job.error, OutriderError):
+                self.load_failed.emit(job.error)
 
     def _after(self, job: Job, loaded: Loaded | None, lost: OutriderError | None) -> None:
-        if loaded != self.loaded:
-            self.loaded = loaded
-            if loaded is None:
-                self._loaded_as = None
-            elif self._loaded_as and _draft_path(self._loaded_as) != _draft_path(loaded.settings):
-                self._loaded_as = replace(self._loaded_as, draft=loaded.settings.draft)
-            self.loaded_changed.emit()
-        if lost:
+        if lost and self.loaded_as == self.settings:
             self.preferences.set("load_at_start", False)
-            if job not in self._loads:
-                self.engine_lost.emit(lost)
-
-    def _load_done(self, settings: LoadSettings | None) -> None:
-        self._loaded_as = settings
-        self.preferences.set("load_at_start", self.ready)
-
-
-def _load(settings: LoadSettings | None, swap: bool, engine: Engine, job: Job) -> Loaded:
-    if settings is None:
-        raise InputError("Choose a main model first.")
-    if swap and engine.loaded:
-        try:
-            return call(SwapDraft(settings.draft), engine, job)
-        except OutOfMemoryError:
-            pass  # a full load shares the memory out afresh
-    return call(Load(settings), engine, job)
-
-
-def _draft_path(settings: LoadSettings) -> Path | None:
-    return settings.draft.path if settings.draft else None
+        super()._after(job, loaded, lost)
 
 
 def _differing(one: Sampling, other: Sampling) -> set[str]:

@@ -18,7 +18,7 @@ def open_window(settings: LoadSettings | None = None) -> MainWindow:
     """Show the window, and load the named models, or else those that were loaded when it last closed."""
     workspace = QtWorkspace()
     if settings:
-        workspace.set_choice(settings)
+        workspace.set_choice(settings, afresh=True)
     window = MainWindow(workspace)
     window.show()
     if settings or (workspace.settings and workspace.preferences.get("load_at_start", False)):

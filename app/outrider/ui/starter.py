@@ -9,8 +9,7 @@ from outrider.errors import OutriderError
 from outrider.models import starter
 from outrider.models.starter import DRAFT, MAIN, MAIN_FORMATS, MainFormat, StarterPair
 from outrider.service import jobs
-from outrider.service.choice import Choice
-from outrider.settings import ModelSettings
+from outrider.settings import Choice, ModelSettings
 from outrider.ui import theme
 from outrider.ui.notices import EmptyState, Notice, ProgressRow
 from outrider.ui.widgets import STRETCH, Button, Label, Segmented, column, row

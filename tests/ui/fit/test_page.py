@@ -194,7 +194,7 @@ def test_a_full_card_that_crawls_leads_to_advice(open_window):
     workspace = window.workspace
     # No card is here to load onto, so the workspace is told that the plan was loaded.
     workspace.loaded = Loaded(window.advisor.report.verdict.plan.settings, (), (), True, False)
-    workspace._loaded_as = workspace.settings
+    workspace.loaded_as = workspace.settings
     window.advisor.learn(steady_answer(1 / 25))
     assert window.bar.troubles.text() == ""
     window.advisor.learn(steady_answer(1 / 3))
