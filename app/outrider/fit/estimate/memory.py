@@ -1,4 +1,4 @@
-"""What one model takes on each device, by llama.cpp's rules. docs/fit.md explains them."""
+"""What one model takes on each device, by llama.cpp's rules. docs/estimates.md explains them."""
 
 from array import array
 from bisect import bisect_left

@@ -1,4 +1,4 @@
-"""How fast each model should run, and what the draft should gain. docs/fit.md gives the sources."""
+"""How fast each model should run, and what the draft should gain. docs/estimates.md gives the sources."""
 
 import statistics
 from dataclasses import dataclass, replace
