@@ -70,8 +70,8 @@ class ModelBar(QFrame):
             picker.folders_requested.connect(self.open_folders)
         for signal in (advisor.listing_changed, workspace.choice_changed):
             signal.connect(self._show_lists)
-        for signal in (advisor.changed, workspace.trying_changed):
-            signal.connect(self._show_estimate)
+        advisor.changed.connect(self._show_estimate)
+        workspace.trying_changed.connect(self._show_estimate)
         self._timer = QTimer(self, interval=_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
         self._timer.start()
