@@ -1,20 +1,26 @@
 import numpy as np
 import pytest
 
-from tests.support.operations import product, random_weights
+from tests.support.operations import block_of, product, random_weights
 
-QUANTISED = ("Q4_K", "Q5_K", "Q6_K", "Q8_0", "Q4_0", "Q5_0", "IQ4_XS", "MXFP4")
+QUANTISED = (
+    *("Q1_0", "Q2_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "MXFP4", "NVFP4"),
+    *("TQ2_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"),
+    *("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"),
+)
 KINDS = (*QUANTISED, "F16", "BF16", "F32")
 
 
 def depth_for(random, kind):
-    return int(random.integers(1, 5)) * 256 + (0 if kind[-1] in "KS" else 32 * int(random.integers(0, 8)))
+    granule = max(32, block_of(kind)[0])
+    return int(random.integers(256, 1280)) // granule * granule
 
 
 def activations(random, *shape):
     """Values that 8 bits and a scale for every 32 hold exactly, so that only float rounding is left."""
-    steps = random.integers(-127, 128, (np.prod(shape) // 32, 32))
-    steps[np.arange(len(steps)), random.integers(0, 32, len(steps))] = 127
+    steps = random.integers(-42, 43, (np.prod(shape) // 32, 32))  # small enough for any sum in 16 bits
+    blocks, peaks = np.arange(len(steps)), random.integers(0, 32, len(steps))
+    steps[blocks, peaks], steps[blocks, peaks ^ 1] = random.choice([-127, 127], len(steps)), 0
     return (steps * 2.0 ** random.integers(-9, -4, (len(steps), 1))).reshape(shape).astype(np.float32)
 
 
@@ -56,6 +62,24 @@ def test_extreme_values_do_not_overflow_a_16_bit_sum(own, kind, fill):
     )
 
 
+@pytest.mark.parametrize("kind", QUANTISED)
+def test_activations_that_agree_with_large_weights_do_not_overflow(own, kind):
+    """Each token is dense and has the signs of one row, so that none of that row's products cancel."""
+    random = np.random.default_rng(7)
+    stored, weights = random_weights(random, kind, (64, 2048))
+    for fill, row in zip(range(0, 256, 17), range(16), strict=True):
+        stored[row], weights[row] = (each[0] for each in random_weights(random, kind, (1, 2048), fill))
+    x = (np.sign(weights) * random.uniform(np.linspace(0, 1, 2048), 1, weights.shape)).astype(np.float32)
+    exact = (x * weights).sum(axis=1)
+    assert np.allclose(product(kind, stored, x).diagonal(), exact, 3e-3, 0)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in QUANTISED if kind.startswith(("IQ1", "IQ2", "IQ3"))])
+def test_every_entry_of_a_code_book_is_ggmls(own, kind):
+    stored, weights = random_weights(np.random.default_rng(8), kind, (2048, 256))  # each one, many times over
+    assert np.allclose(product(kind, stored, np.eye(256, dtype=np.float32)), weights.T, 1e-6, 0)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("tokens", "shared"), [(1, True), (5, False), (140, True)])
 def test_experts_equal_numpy(own, kind, tokens, shared):
@@ -77,7 +101,7 @@ def test_a_stack_of_matrices_is_shared_by_groups_of_heads(own, kind, tokens):
     assert_close(product(kind, stored, x), x, weights.repeat(3, axis=0))
 
 
-@pytest.mark.parametrize("kind", ["Q4_K", "Q4_0", "F16"])
+@pytest.mark.parametrize("kind", ["Q4_K", "Q4_0", "IQ4_XS", "IQ2_S", "F16"])
 def test_a_nan_spoils_its_own_token_alone(own, kind):
     random = np.random.default_rng(5)
     x = activations(random, 3, 256)
@@ -88,7 +112,7 @@ def test_a_nan_spoils_its_own_token_alone(own, kind):
     )
 
 
-@pytest.mark.parametrize(("kind", "depth"), [("Q3_K", 256), ("F16", 40)])
+@pytest.mark.parametrize(("kind", "depth"), [("TQ1_0", 256), ("F16", 40)])
 def test_other_types_and_odd_shapes_stay_with_ggml_and_are_counted(own, kind, depth):
     random, before = np.random.default_rng(6), own.inexact_nodes.value
     stored, weights = random_weights(random, kind, (16, depth))

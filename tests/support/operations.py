@@ -1,39 +1,70 @@
 """Single operations of real ggml, from and to NumPy arrays."""
 
-from ctypes import c_float, c_int, c_size_t
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char_p,
+    c_float,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_void_p,
+)
 
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 
+from outrider.models.gguf.tensor_types import TENSOR_TYPES
 from outrider.runtime.kernels.graph import Graph, call
 
-# Where a block keeps its 16-bit scales. Any other bytes are valid.
-_SCALES = {"Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,), "Q3_K": (108,)} | dict.fromkeys(
-    ("Q8_0", "Q4_0", "Q5_0", "IQ4_XS"), (0,)
-)
+_NUMBERS = {known.name: number for number, known in TENSOR_TYPES.items()}
+# Where a block keeps its 16-bit scales, if not at its start alone. Any other bytes are valid.
+_SCALES = {"Q2_K": (80, 82), "Q3_K": (108,), "Q6_K": (208,), "TQ1_0": (52,), "TQ2_0": (64,)}
+_SCALES |= dict.fromkeys(("Q4_1", "Q5_1", "Q4_K", "Q5_K"), (0, 2))
+_SCALES |= dict.fromkeys(("MXFP4", "NVFP4", "IQ1_M"), ())
+
+
+class _Traits(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("sizes", c_int64 * 3),
+        ("is_quantised", c_bool),
+        ("to_float", CFUNCTYPE(None, c_void_p, c_void_p, c_int64)),
+    )
+
+
+def block_of(kind):
+    """Its length in weights and its size in bytes."""
+    return TENSOR_TYPES[_NUMBERS[kind]][1:]
 
 
 def random_weights(random, kind, shape, fill=None):
     """The bytes of weights of that shape, all `fill` but for the scales if given, and what they stand for."""
     if kind in ("F32", "F16", "BF16"):
         stored = gguf.quantize(random.normal(size=shape).astype(np.float32), Type[kind])
-    else:
-        length, size = gguf.GGML_QUANT_SIZES[Type[kind]]
-        blocks = random.integers(0, 256, (np.prod(shape) // length, size), np.uint8)
-        if fill is not None:
-            blocks[:] = fill
-        for place in _SCALES.get(kind, ()):
-            scales = random.uniform(-0.01, 0.01, (len(blocks), 1)).astype(np.float16)
-            blocks[:, place : place + 2] = scales.view(np.uint8)
-        if kind == "MXFP4":
-            blocks[:, 0] = random.integers(120, 130, len(blocks))
-        stored = blocks.reshape(*shape[:-1], -1)
-    return stored, gguf.dequantize(stored, Type[kind]).astype(np.float64)
+        return stored, gguf.dequantize(stored, Type[kind]).astype(np.float64)
+    length, size = block_of(kind)
+    blocks = random.integers(0, 256, (np.prod(shape) // length, size), np.uint8)
+    if fill is not None:
+        blocks[:] = fill
+    for place in _SCALES.get(kind, (0,)):
+        scales = random.uniform(-0.01, 0.01, (len(blocks), 1)).astype(np.float16)
+        blocks[:, place : place + 2] = scales.view(np.uint8)
+    if kind == "MXFP4":
+        blocks[:, 0] = random.integers(120, 130, len(blocks))
+    if kind == "IQ1_M":
+        blocks[:, -1] &= 0xBF  # the highest bit of its scale's exponent
+    weights = np.empty(shape, np.float32)
+    traits = call("get_type_traits", c_int(_NUMBERS[kind]), result=POINTER(_Traits)).contents
+    traits.to_float(blocks.ctypes.data, weights.ctypes.data, weights.size)
+    return blocks.reshape(*shape[:-1], -1), weights.astype(np.float64)
 
 
 def _input(graph, values, kind="F32", shape=None):
-    return graph.fill(graph.tensor(Type[kind], *(shape or values.shape)), values)
+    return graph.fill(graph.tensor(_NUMBERS[kind], *(shape or values.shape)), values)
 
 
 def _result(graph, node, shape):

@@ -130,7 +130,8 @@ void multiply(Team *team, Tensor *node) {
     Plan plan = {
         .weights = weights, .format = format_of(weights->type), .tiles = CEIL(weights->ne[1], TILE_ROWS)};
     const size_t most = elements(node) / node->ne[0];
-    const size_t blocks = most * (weights->ne[0] / BLOCK), blocks_size = blocks * plan.format->block_size;
+    const size_t blocks = most * (weights->ne[0] / BLOCK),
+                 blocks_size = CEIL(blocks * plan.format->block_size, 8) * 8;
     const size_t lists = most * (2 * sizeof(void *) + sizeof(Product) + 2 * sizeof(int));
     const size_t size = blocks_size + lists + weights->ne[2] * sizeof(int);
     // Queries, keys and values share their activations, as do gate and up.

@@ -169,7 +169,7 @@ INLINE void both_f16(floats *low, floats *high, words v) {
 #endif
 }
 
-// Each byte, which must be under 16, replaced by that entry of the table.
+// Each byte, which must be under 128, replaced by the entry of the table that its low nibble names.
 INLINE words look_up(const uint8_t table[16], words v) {
     return (words)WIDE(shuffle_epi8)(repeat_128(table), (native)v);
 }
@@ -180,45 +180,114 @@ INLINE words spread_byte(words v, int index) {
     return (words)WIDE(shuffle_epi8)((native)v, (native)((words)repeat_128(firsts) + EVERY_BYTE(index)));
 }
 
-// A dot product of bytes, lane by lane. The weights' are unsigned and at most `top`, the activations' signed.
+// `value` in each byte for which one of four bits of `spread` is set: bits 0 to 3, or with `high` 4 to 7.
+INLINE words where_set(words spread, bool high, uint8_t value) {
+    const native bits = splat_word(high ? 0x80402010 : 0x08040201);
+#if LANES == 16
+    return (words)_mm512_maskz_mov_epi8(_mm512_test_epi8_mask((native)spread, bits), _mm512_set1_epi8(value));
+#else // the highest bit counts as negative
+    const uint32_t values = high ? 0x010101u * value - ((uint32_t)value << 24) : EVERY_BYTE(value);
+    return (words)_mm256_sign_epi8(splat_word(values), (native)spread & bits);
+#endif
+}
+
+// Each lane's entry of a table. A lane holds four indices of 8 bits or two of 16, and `which` picks one.
+INLINE words entries_at(const uint32_t *table, const words *indices, int bits, int which) {
+#if LANES == 16
+    return (words)_mm512_i32gather_epi32((native)(*indices >> bits * which & ((1 << bits) - 1)), table, 4);
+#else // the instruction for it is slower than this on most processors that lack AVX-512
+    typedef uint16_t __attribute__((may_alias)) Half;
+    uint32_t found[8];
+    UNROLLED(lane, 8)
+        found[lane] = table[bits == 8 ? ((const uint8_t *)indices)[4 * lane + which]
+                                      : ((const Half *)indices)[2 * lane + which]];
+    return (words){found[0], found[1], found[2], found[3], found[4], found[5], found[6], found[7]};
+#endif
+}
+
+// Dot products of bytes, lane by lane, over 32 activations: 8 vectors of weights, which are unsigned.
+typedef struct {
+    int top, bias; // no byte is above `top`, and each stands for itself less `bias`
+    int count;     // of vectors in one product
+} Bytes;
+
 typedef struct {
     words sum;
     native part;
 } Dot;
 
-#if LANES == 16
+INLINE int reach_of(Bytes b) { return b.bias > b.top - b.bias ? b.bias : b.top - b.bias; }
 
-INLINE Dot dot_begin(int top, int32_t start) {
-    (void)top;
-    return (Dot){.sum = (words)_mm512_set1_epi32(start)};
+// Each word becomes the sum of its run of words.
+#define SUM_RUNS(add, v, run)                                                                                \
+    if (run >= 2) v = add(v, _mm256_shuffle_epi32(v, 0xb1));                                                 \
+    if (run >= 4) v = add(v, _mm256_shuffle_epi32(v, 0x4e));                                                 \
+    if (run == 8) v = add(v, _mm256_permute4x64_epi64(v, 0x4e))
+
+INLINE __m256i sums_of_runs(__m256i x, int factor, int run) {
+    x = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), x), _mm256_set1_epi16(factor));
+    SUM_RUNS(_mm256_add_epi32, x, run);
+    return x;
 }
 
-INLINE void dot_add(Dot *dot, int top, int index, int count, words weights, native x) {
-    (void)top, (void)index, (void)count;
+// Vectors are summed in runs. A run's sum begins with its start, which takes the weights' bias off.
+#if LANES == 16
+
+INLINE int run_of(Bytes b) { return b.count; }
+INLINE __m256i starts_of(Bytes b, __m256i x) { return sums_of_runs(x, -b.bias, b.count); }
+INLINE int fitting_peak(UNUSED Bytes b, UNUSED __m256i x) { return 127; }
+
+INLINE void dot_add(Dot *dot, Bytes b, int index, const int32_t *starts, words weights, native x) {
+    if (index % b.count == 0) dot->sum = (words)splat_word(b.bias ? starts[index / b.count] : 0);
     __asm__("vpdpbusd %2, %1, %0" : "+v"(dot->sum) : "v"(weights), "v"(x)); // GCC copies the sum needlessly
 }
 
 #else
 
-// Not even one pair of products of whole bytes fits 16 bits. Signed they do, and leave no bias to take off.
-INLINE Dot dot_begin(int top, int32_t start) {
-    return (Dot){.sum = (words)_mm256_set1_epi32(top < 128 ? start : 0)};
+// AVX2 sums a run in 16 bits, two to a lane. That may wrap round on the way, so long as the result fits.
+INLINE int run_of(Bytes b) { return b.top == 255 ? 8 : reach_of(b) < 64 ? b.count : 2; }
+
+INLINE __m256i starts_of(Bytes b, __m256i x) {
+    x = _mm256_maddubs_epi16(_mm256_set1_epi8(b.bias), x);
+    SUM_RUNS(_mm256_add_epi16, x, run_of(b));
+    return _mm256_sub_epi16(_mm256_setzero_si256(), x);
 }
 
-INLINE void dot_add(Dot *dot, int top, int index, int count, words weights, native x) {
-    // AVX2 adds pairs of products in 16 bits, so only this many fit before the sum must be widened.
-    const int depth = top < 16 ? 8 : top < 32 ? 4 : top < 64 ? 2 : 1;
-    native w = (native)weights, a = x;
-    if (top >= 128) {
+// The peak at which sums of `terms` activations stay within `room`, given their `sizes` at a peak of 127.
+INLINE int peak_within(int room, int terms, __m256i sizes) {
+    const __m128i eight = _mm_max_epu16(_mm256_castsi256_si128(sizes), _mm256_extracti128_si256(sizes, 1));
+    const int largest = ~_mm_cvtsi128_si32(_mm_minpos_epu16(~eight)) & 0xffff;
+    return largest <= room ? 127 : 127 * (room - terms / 2) / (largest + terms / 2); // each may round up
+}
+
+// What the largest of the activations `x`, now 127, may be if no weights are to overflow a pair or a run.
+INLINE int fitting_peak(Bytes b, __m256i x) {
+    const native ones = _mm256_set1_epi8(1);
+    const int terms = 2 * run_of(b);
+    if (b.top == 255 || reach_of(b) * terms * 127 <= INT16_MAX) return 127;
+    native sizes = _mm256_maddubs_epi16(ones, _mm256_abs_epi8(x));
+    SUM_RUNS(_mm256_add_epi16, sizes, run_of(b));
+    const int for_runs = peak_within(INT16_MAX / reach_of(b), terms, sizes);
+    if (b.top * 2 * 127 <= INT16_MAX) return for_runs;
+    const int for_pairs = peak_within(INT16_MAX / b.top, 2, _mm256_abs_epi16(_mm256_maddubs_epi16(ones, x)));
+    return for_runs < for_pairs ? for_runs : for_pairs;
+}
+
+INLINE void dot_add(Dot *dot, Bytes b, int index, const int32_t *starts, words weights, native x) {
+    const int run = b.top == 255 ? 1 : run_of(b);
+    native w = (native)weights;
+    if (b.top == 255) { // weights this exact deserve every bit of the activations: signed, any pair fits
         w = (native)(weights ^ EVERY_BYTE(128));
-        a = _mm256_sign_epi8(a, w);
+        x = _mm256_sign_epi8(x, w);
         w = _mm256_abs_epi8(w);
     }
-    const native pairs = _mm256_maddubs_epi16(w, a);
-    dot->part = index % depth ? _mm256_add_epi16(dot->part, pairs) : pairs;
+    const native pairs = _mm256_maddubs_epi16(w, x);
+    if (index % run) dot->part = _mm256_add_epi16(dot->part, pairs);
+    else dot->part = b.bias && run > 1 ? _mm256_add_epi16(splat_word(starts[index / run]), pairs) : pairs;
     __asm__ volatile("" : "+x"(dot->part)); // in this order: summed as a tree, they outgrow the registers
-    if ((index + 1) % depth == 0 || index + 1 == count)
-        dot->sum += (words)_mm256_madd_epi16(dot->part, _mm256_set1_epi16(1));
+    if ((index + 1) % run) return;
+    const words sum = (words)_mm256_madd_epi16(dot->part, _mm256_set1_epi16(1));
+    dot->sum = index % b.count < run ? sum : dot->sum + sum;
 }
 
 #endif
