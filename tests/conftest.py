@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import outrider
-from outrider.models.gguf.dry_run import DryRunResult, recall
+from outrider.models.gguf.dry_run import probes_for
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
@@ -33,4 +33,7 @@ def outrider_home(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def ordinary_files_are_known_to_load(monkeypatch):
     """Spares a process for each file that a test chooses. tests/fit/test_dry_run.py does without."""
-    monkeypatch.setattr("outrider.engine.dry_run.recall", lambda path: recall(path) or DryRunResult())
+    monkeypatch.setattr(
+        "outrider.engine.dry_run.probes_for",
+        lambda kv_types, with_sizes: probes_for(kv_types, with_sizes) if with_sizes else (),
+    )

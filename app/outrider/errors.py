@@ -29,6 +29,10 @@ class EngineCrashedError(OutriderError):
     """The engine's process died, and its models with it."""
 
 
+class EngineAbortedError(EngineCrashedError):
+    """Nothing outside ended it, so the same request would end it again."""
+
+
 class RemoteError(OutriderError):
     """A remote device is unreachable or went away. The models are unloaded, and are not to blame."""
 

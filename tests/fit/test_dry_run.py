@@ -12,6 +12,7 @@ from outrider.fit.advice.verdict import judge
 from outrider.fit.estimate.memory import Footprint
 from outrider.fit.estimate.plan import Question
 from outrider.models.gguf import architectures
+from outrider.models.gguf.dry_run import DryRunResult, probes_for
 from outrider.models.gguf.info import inspect_model, with_dry_run
 from outrider.runtime.devices import local_backends
 from outrider.runtime.dry_run import dry_run
@@ -31,6 +32,10 @@ def ordinary_files_are_known_to_load():
     """Here they are not."""
 
 
+def measured(path):
+    return DryRunResult(tuple(dry_run(path, probes_for(["q8_0"], with_sizes=True), DryRunResult())))
+
+
 @pytest.mark.parametrize(
     ("blueprint", "kv_type"),
     [(SLIDING, "q8_0"), (shapes.hybrid(4, 256, 1024, 4096), "f16")],
@@ -45,7 +50,7 @@ def test_the_dry_run_puts_right_a_cache_that_the_rules_get_wrong(tmp_path, monke
     rough = inspect_model(settings.path)
     before, after = (
         sum(Footprint(each.shape, settings, 12000, is_main=True).caches) / MIB
-        for each in (rough, with_dry_run(rough, dry_run(settings.path)))
+        for each in (rough, with_dry_run(rough, measured(settings.path)))
     )
     assert before != real
     assert after == real
@@ -64,7 +69,7 @@ def test_a_file_that_llama_cpp_cannot_load_is_never_said_to_fit(tmp_path, bluepr
     model = inspect_model(write_sparse(tmp_path / "sha256-abc", blueprint))
     assert judge(Question.of(model, None, (host(),), None)).headline.startswith("Not checked")
     with pytest.raises(InputError, match=r"llama\.cpp could not load .+Ollama"):
-        with_dry_run(model, dry_run(model.path))
+        with_dry_run(model, measured(model.path))
 
 
 def test_the_result_is_kept_until_the_file_changes(tmp_path, monkeypatch, capsys):
@@ -99,7 +104,7 @@ def test_a_file_that_looks_ordinary_is_tried_once_too(tmp_path, monkeypatch):
 
 
 def test_an_ordinary_file_is_still_sized_when_llama_cpp_will_not_start(tmp_path, monkeypatch):
-    def call(engine, request):
+    def call(engine, request, on_event):
         raise OutriderError("libllama.so is missing")
 
     monkeypatch.setattr("outrider.engine.dry_run.Engine.call", call)

@@ -10,7 +10,7 @@ from outrider.engine.model_files import ModelFiles
 from outrider.engine.process import EngineProcess
 from outrider.engine.requests import DescribeBuild, Load, Request, Result
 from outrider.engine.wire import Deadline, Outcome
-from outrider.errors import CancelledError, EngineCrashedError, OutriderError, RemoteError
+from outrider.errors import CancelledError, EngineAbortedError, EngineCrashedError, OutriderError, RemoteError
 from outrider.records import Loaded, Progress
 
 _WAIT_SECONDS = 0.25
@@ -155,7 +155,8 @@ class Engine:
                 f"The connection to the remote device {' or '.join(remotes)} was lost. The models are not "
                 "at fault: start 'outrider share' there again, then reload."
             )
-        return EngineCrashedError(f"The engine stopped unexpectedly. {words}")
+        kind = EngineAbortedError if process.has_aborted else EngineCrashedError
+        return kind(f"The engine stopped unexpectedly. {words}")
 
 
 def _speaks_within(process: EngineProcess, seconds: float) -> bool:

@@ -21,6 +21,8 @@ _WINDOWS_CAUSES = {
     0xC0000139: "A DLL that it needs is of the wrong version.",
     0xC0000409: "It aborted.",
 }
+# On Windows, abort() exits with 3 or with the last of these.
+_ABORTS = {-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGFPE, 3, 0xC0000005, 0xC0000094, 0xC0000409}
 
 
 def cause_of(exit_code: int) -> str:
@@ -61,6 +63,10 @@ class EngineProcess:
 
     def is_alive(self) -> bool:
         return self._process.is_alive()
+
+    @property
+    def has_aborted(self) -> bool:
+        return self._process.exitcode in _ABORTS
 
     def kill(self) -> None:
         self._process.kill()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from outrider.hardware.build import Build
-from outrider.models.gguf.dry_run import DryRunResult
+from outrider.models.gguf.dry_run import DryRunResult, Probe
 from outrider.prompting.message import Prompt
 from outrider.records import Answer, Loaded, PromptFacts
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
@@ -72,9 +72,12 @@ class ReadAhead(Request[int]):
 
 
 @dataclass(frozen=True)
-class DryRun(Request[DryRunResult]):
+class DryRun(Request[None]):
+    """Its events are a `Probed` for each probe, so that an abort loses only the one that caused it."""
+
     path: Path
-    with_sizes: bool = True
+    probes: tuple[Probe, ...]
+    known: DryRunResult
 
 
 @dataclass(frozen=True)

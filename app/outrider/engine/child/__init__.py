@@ -20,6 +20,7 @@ from outrider.errors import CancelledError, OutriderError
 def serve(connection: "Connection[Any, Any]", stop_flag: Any, log_path: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the whole group; the parent decides
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    multiprocessing.current_process().daemon = False  # or it could not start an engine for a dry run
     _redirect_output(log_path)
     os.environ.setdefault("GGML_NO_BACKTRACE", "1")
     # NumPy's BLAS threads would only compete with llama.cpp's.

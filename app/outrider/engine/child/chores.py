@@ -9,7 +9,6 @@ from outrider.engine.requests import DescribeBuild, DryRun, Quantize, Share, Sha
 from outrider.errors import InputError, OutriderError
 from outrider.hardware.build import Build
 from outrider.hardware.host import usable_cores
-from outrider.models.gguf.dry_run import DryRunResult
 from outrider.records import Loaded
 from outrider.runtime import devices
 from outrider.runtime.dry_run import dry_run
@@ -39,8 +38,9 @@ def _kernels(loaded: Loaded | None) -> KernelChoice:
 
 
 @handle.register
-def _dry_run(request: DryRun, session: Session) -> DryRunResult:
-    return dry_run(request.path, request.with_sizes)
+def _dry_run(request: DryRun, session: Session) -> None:
+    for probed in dry_run(request.path, request.probes, request.known):
+        session.emit(probed)
 
 
 @handle.register

@@ -11,6 +11,7 @@ from outrider.engine.child.dispatch import handle
 from outrider.engine.child.resident import Resident
 from outrider.engine.child.resident_head import ResidentHead
 from outrider.engine.child.saved_caches import Conversation, SavedCaches
+from outrider.engine.dry_run import checked
 from outrider.engine.requests import CountPrompt, Generate, Load, ReadAhead, Request, SwapDraft
 from outrider.engine.wire import Deadline
 from outrider.errors import CancelledError, InputError, OutriderError
@@ -22,7 +23,6 @@ from outrider.models.gguf.location import clean_path, shard_paths
 from outrider.prompting.builder import PromptBuilder
 from outrider.records import Answer, Event, Loaded, Progress, PromptFacts, Round
 from outrider.runtime import devices
-from outrider.runtime.dry_run import dry_run
 from outrider.runtime.kernels import choice
 from outrider.runtime.model import StopFlag
 from outrider.runtime.vocabulary import Vocabulary
@@ -139,7 +139,7 @@ class Session:
     def _plan(self, asked: LoadSettings, main_is_loaded: bool) -> tuple[LoadSettings, HeadInfo | None]:
         # The devices are as they were before a main model took its share, which the plan counts itself.
         found = [each.device for each in self._backends]
-        settings = prepare_load(asked, found, main_is_loaded=main_is_loaded, dry_run=dry_run)
+        settings = prepare_load(asked, found, main_is_loaded=main_is_loaded, check=checked)
         return settings, head_of(settings)
 
     def swap_draft(self, draft: ModelSettings | None) -> None:

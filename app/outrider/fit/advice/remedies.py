@@ -94,13 +94,13 @@ def _shorter_context(question: Question, context: int) -> Attempts:
 
 
 def _smaller_cache(question: Question, context: int) -> Attempts:
-    if not question.main.shape.can_quantise_cache:
-        return
     draft, attempts = question.settings.draft, []
     for kv_type in KV_TYPES[KV_TYPES.index(question.settings.main.kv_type) + 1 :]:
+        if not question.main.shape.takes_cache(kv_type):
+            continue
         changed = fallback.with_main(question, kv_type=kv_type)
         attempts.append((f"Quantise the main model's cache to {kv_type}", changed))
-        if draft and question.draft and question.draft.shape.can_quantise_cache:
+        if draft and question.draft and question.draft.shape.takes_cache(kv_type):
             both = fallback.changed(changed, draft=replace(draft, kv_type=kv_type))
             attempts.append((f"Quantise both caches to {kv_type}", both))
     yield from attempts

@@ -105,15 +105,8 @@ class Footprint:
     @cached_property
     def _dry_run(self) -> tuple[int, int] | None:
         """The whole cache and the compute buffer, where llama.cpp has been asked."""
-        result = self.shape.dry_run
-        for sizes in result.sizes if result else ():
-            if result and sizes.kv_type == self.settings.kv_type:
-                cache, compute = sizes.at(_padded(self.context))
-                return (
-                    cache + self.is_main * result.snapshot_bytes * self.snapshots // MAIN_REWIND_SNAPSHOTS,
-                    compute,
-                )
-        return None
+        result, snapshots = self.shape.dry_run, self.is_main * self.snapshots
+        return result.sizes(self.settings.kv_type, _padded(self.context), snapshots) if result else None
 
     @cached_property
     def card_weights(self) -> list[int]:

@@ -144,10 +144,12 @@ def _check(question: Question) -> None:
 
 
 def _check_cache(model: ModelInfo, settings: ModelSettings) -> None:
-    if settings.kv_type != "f16" and not model.shape.can_quantise_cache:
+    if not model.shape.takes_cache(settings.kv_type):
+        cause = "the size of its attention heads is not a multiple of 32"
+        if model.shape.can_quantise_cache:
+            cause = "llama.cpp fails on this model with one"
         raise InputError(
-            f"{model.name} cannot have a {settings.kv_type} cache, because the size of its attention heads "
-            "is not a multiple of 32. Use the f16 cache."
+            f"{model.name} cannot have a {settings.kv_type} cache, because {cause}. Use the f16 cache."
         )
 
 

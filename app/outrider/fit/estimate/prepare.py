@@ -1,8 +1,8 @@
 """The last step before a load. Every engine start imports this, so it imports little."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Protocol
 
 from outrider.errors import InputError, OutOfMemoryError
 from outrider.fit.estimate.fallback import plan_to_load, with_builtin_draft
@@ -11,19 +11,30 @@ from outrider.fit.estimate.plan import Question
 from outrider.hardware.bandwidth import host_bandwidth_gb_s
 from outrider.hardware.device import Device
 from outrider.hardware.host import host_device, usable_cores
-from outrider.models.gguf.dry_run import DryRunResult, remember
-from outrider.models.gguf.info import inspect_draft, inspect_model, with_dry_run
+from outrider.models.gguf.info import ModelInfo, inspect_draft, inspect_model, with_dry_run
 from outrider.models.library.pairing import check_pair
-from outrider.settings import LoadSettings
+from outrider.settings import KvType, LoadSettings
 
 
-def ask(settings: LoadSettings, devices: Sequence[Device]) -> Question:
-    """Read the models that the settings name. Raises InputError for a wrong file."""
-    main = with_dry_run(inspect_model(settings.main.path))
+class Check(Protocol):
+    def __call__(self, model: ModelInfo, *, kv_types: Iterable[KvType]) -> ModelInfo: ...
+
+
+def ask(settings: LoadSettings, devices: Sequence[Device], check: Check | None = None) -> Question:
+    """Read the models that the settings name. Raises InputError for a wrong file.
+
+    `check` is the dry run, for a rough model and for a quantised cache, on which llama.cpp may abort.
+    """
+
+    def settled(model: ModelInfo, kv_type: KvType) -> ModelInfo:
+        is_doubtful = model.shape.rough or kv_type != "f16"
+        return check(model, kv_types=[kv_type]) if check and is_doubtful else with_dry_run(model)
+
+    main = settled(inspect_model(settings.main.path), settings.main.kv_type)
     settings = replace(settings, main=replace(settings.main, path=main.path))
     draft = None
     if settings.draft:
-        draft = with_dry_run(inspect_draft(settings.draft.path, main))
+        draft = settled(inspect_draft(settings.draft.path, main), settings.draft.kv_type)
         settings = replace(settings, draft=replace(settings.draft, path=draft.path))
     question = Question(main, draft, settings, tuple(devices))
     return with_builtin_draft(question) if devices else question
@@ -34,19 +45,14 @@ def prepare_load(
     devices: Sequence[Device],
     *,
     main_is_loaded: bool = False,
-    dry_run: Callable[[Path], DryRunResult] | None = None,
+    check: Check | None = None,
 ) -> LoadSettings:
     """Refuse what cannot work, and fill in every automatic value. `devices` are llama.cpp's, the host last.
 
     A model that stays on the processor comes back with `gpu_layers` 0 and no devices. With
-    `main_is_loaded`, a draft that finds no room beside it raises OutOfMemoryError. `dry_run` settles a
-    rough model.
+    `main_is_loaded`, a draft that finds no room beside it raises OutOfMemoryError.
     """
-    question = ask(settings, _as_fit_sees_them(devices))
-    if dry_run and (rough := [each for each in (question.main, question.draft) if each and each.shape.rough]):
-        for model in rough:
-            remember(model.path, dry_run(model.path))
-        question = ask(settings, question.devices)
+    question = ask(settings, _as_fit_sees_them(devices), check)
     if question.draft and not (pairing := check_pair(question.main, question.draft)).compatible:
         raise InputError(
             f"{question.draft.name} cannot be the draft of {question.main.name}. {pairing.reason}"

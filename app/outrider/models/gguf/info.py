@@ -98,16 +98,17 @@ def head_of(settings: LoadSettings) -> HeadInfo | None:
 
 
 def with_dry_run(model: ModelInfo, result: DryRunResult | None = None) -> ModelInfo:
-    """A rough model with llama.cpp's own figures, given or remembered. Raises InputError for a refusal."""
-    if model.head or not (result := result or recall(model.path)):
+    """With what llama.cpp has said of it, given or remembered. Raises InputError if it cannot load."""
+    if model.head:
         return model
-    if result.refusal:
+    result = result or recall(model.path)
+    if refusal := result.refusal():
         hint = _OLLAMA_ONLY if model.path.name.startswith("sha256") else ""
-        raise InputError(f"{result.refusal.rstrip('.')}.{hint}")
-    if not (model.shape.rough and result.sizes):
+        raise InputError(f"{refusal.rstrip('.')}.{hint}")
+    if not (result.has_sizes or any(each.refusal for each in result.probed)):
         return model
-    shape = replace(model.shape, rough=False, can_quantise_cache=len(result.sizes) > 1, dry_run=result)
-    return replace(model, shape=shape)
+    rough = model.shape.rough and not result.has_sizes
+    return replace(model, shape=replace(model.shape, rough=rough, dry_run=result))
 
 
 def describe_model(headers: Sequence[Header], path: Path, *, or_head: bool = False) -> ModelInfo:

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from outrider.errors import InputError
 from outrider.models.gguf import architectures
-from outrider.models.gguf.dry_run import DryRunResult
+from outrider.models.gguf.dry_run import DryRunResult, Probe
 from outrider.models.gguf.header import Header
+from outrider.settings import KvType
 
 MAX_LAYERS = 1024
 
@@ -37,16 +38,20 @@ class Shape:
     experts: int
     experts_used: int
     trained_context: int
-    can_quantise_cache: bool
+    can_quantise_cache: bool  # by the size of its heads: see `takes_cache`
     has_rewind_snapshots: bool
     rough: bool  # our rules may not hold for it, and llama.cpp may not even load it
-    dry_run: DryRunResult | None = None  # where there is one, its sizes count
+    dry_run: DryRunResult | None = None  # where there is one, its sizes and refusals count
     heads: int = 0  # of attention
 
     @property
     def layers(self) -> int:
         """As llama.cpp counts them for offloading: the blocks and the output."""
         return len(self.block_bytes) + 1
+
+    def takes_cache(self, kv_type: KvType) -> bool:
+        probed = self.dry_run and self.dry_run.of(Probe(kv_type))
+        return not probed.refusal if probed else kv_type == "f16" or self.can_quantise_cache
 
 
 class _Keys:
