@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,8 +13,8 @@ from outrider.models.gguf.header import Header, read_header
 from outrider.models.gguf.heads import BUILT_IN, HeadInfo, is_head_file, read_builtin, read_head
 from outrider.models.gguf.kinds import check_chat_model
 from outrider.models.gguf.location import clean_path, model_stem, refuse_raw_piece, shard_paths
+from outrider.models.gguf.quantisation import quantisation_of
 from outrider.models.gguf.shape import Shape, read_shape
-from outrider.models.gguf.tensor_types import MIXTURE_NAMES
 from outrider.models.gguf.vocabulary import VocabularyInfo, read_vocabulary
 from outrider.settings import LoadSettings, Plain
 
@@ -120,14 +119,11 @@ def describe_model(headers: Sequence[Header], path: Path, *, or_head: bool = Fal
     else:
         check_chat_model(header, path.name)
         shape = read_shape(header, path.name)
-    formats: Counter[str] = Counter()
-    for tensor in header.tensors:
-        formats[tensor.type_name] += tensor.bytes
     model = ModelInfo(
         path=path,
         name=(header.text("general.name") if path.name.startswith("sha256") else "") or model_stem(path),
         architecture=header.architecture,
-        quantisation=MIXTURE_NAMES.get(header.number("general.file_type"), formats.most_common(1)[0][0]),
+        quantisation=quantisation_of(header, model_stem(path)),
         parameters=sum(math.prod(tensor.dimensions) for tensor in header.tensors),
         file_bytes=sum(each.file_size for each in headers),
         shape=shape,

@@ -47,8 +47,7 @@ TENSOR_TYPES = {
     43: TensorType("F8_E4M3", 1, 1),
 }
 
-# The values of `general.file_type` that stand for a mixture of formats. Any other file is named after
-# the format that holds most of its bytes.
+# The values of `general.file_type` that stand for a mixture of formats.
 MIXTURE_NAMES = {
     10: "Q2_K",
     11: "Q3_K_S",
