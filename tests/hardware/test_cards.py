@@ -19,8 +19,32 @@ def test_an_exact_name_wins_over_longer_ones(name):
     assert find_card(name).name == "GeForce RTX 3090"
 
 
+@pytest.mark.parametrize(
+    ("typed", "name", "gib"),
+    [
+        ("RTX 3060 12GB", "GeForce RTX 3060", 12),
+        ("nvidia rtx-3060-12g", "GeForce RTX 3060", 12),
+        ("4090 24 GB VRAM", "GeForce RTX 4090", 24),
+        ("rtx4060ti16gb", "GeForce RTX 4060 Ti 16GB", 16),
+        ("4060 ti 8", "GeForce RTX 4060 Ti 8GB", 8),
+        ("4070 Ti", "GeForce RTX 4070 Ti", 12),
+        ("4070tisuper", "GeForce RTX 4070 Ti Super", 16),
+        ("RTX 3080 12GB", "GeForce RTX 3080 with 12 GiB", 12),
+        ("7900xt", "Radeon RX 7900 XT", 20),
+        ("AMD RX 7800", "Radeon RX 7800 XT", 16),
+        ("Intel Arc B580 12 GiB", "Arc B580", 12),
+        ("MacBook Pro M4 24GB", "Apple M4 24GB", 24),
+        ("Mac mini m4pro, 48 GB RAM", "Apple M4 Pro 48GB", 48),
+    ],
+)
+def test_a_card_is_understood_as_people_type_it(typed, name, gib):
+    card = find_card(typed)
+    assert (card.name, card.gib) == (name, gib)
+
+
 def test_every_card_is_found_by_its_own_name():
     assert [find_card(card.name) for card in card_table()] == list(card_table())
+    assert [find_card(card.label) for card in card_table()] == list(card_table())
 
 
 def test_an_ambiguous_name_lists_the_candidates_and_a_size_settles_it():
@@ -29,7 +53,7 @@ def test_an_ambiguous_name_lists_the_candidates_and_a_size_settles_it():
     assert find_card("RTX 4060 Ti", 16).gib == 16
 
 
-@pytest.mark.parametrize("name", ["Voodoo 2", ""])
+@pytest.mark.parametrize("name", ["Voodoo 2", "", "12GB", "RTX 2080", "M2 16GB", "4090 Laptop"])
 def test_an_unknown_name_points_at_a_custom_size(name):
     with pytest.raises(InputError, match="--vram"):
         find_card(name)

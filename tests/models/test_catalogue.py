@@ -80,7 +80,15 @@ def test_a_name_is_found_however_it_is_typed_unless_a_file_has_it(tmp_path, monk
     assert {look_up(each) for each in ("Qwen3 32B", " qwen3-32b ", '"Qwen3 32B: q4_k_m"')} == {
         listed("Qwen3 32B")
     }
+    for text, name, quantisation in (
+        ("qwen3:8b", "Qwen3 8B", "Q4_K_M"),
+        ("Qwen3 30B Q8_0", "Qwen3 30B-A3B", "Q8_0"),
+        ("llama3.1:8b-instruct-q5_K_M", "Llama 3.1 8B", "Q5_K_M"),
+        ("gemma-3-12b-it iq4xs", "Gemma 3 12B", "IQ4_XS"),
+    ):
+        assert look_up(text) == listed(name, quantisation)
     for text, words in (
+        ("Qwen3 8B UD-Q4_K_XL", "no quantisation 'UD-Q4_K_XL'"),
         ("Qwen3 33B", "not in the catalogue: Qwen3"),
         ("Qwen3 32B:Q9", "Q4_K_M"),
         ("a/b", "exist"),

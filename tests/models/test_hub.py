@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 from outrider.errors import InputError
 from outrider.models.gguf.info import inspect_model
 from outrider.models.hub.download import download
-from outrider.models.hub.repository import inspect_remote, list_models
+from outrider.models.hub.repository import find_model, inspect_remote, list_models
+from outrider.models.hub.wanted import wanted_model
+from outrider.models.lookup import look_up
 from outrider.models.progress import silent
 
 REPOSITORY = "maker/tiny-GGUF"
@@ -60,6 +63,40 @@ def test_shards_are_one_model_and_the_linked_one_is_marked(hub, lists_sizes):
     assert wanted(REPOSITORY) == []
     assert wanted(f"{REPOSITORY}:q4_k_m") == ["m-Q4_K_M"]
     assert wanted(f"{hub.address}/{REPOSITORY}/blob/main/Q8_0/m-Q8_0-00002-of-00002.gguf") == ["m-Q8_0"]
+
+
+BESIDE = "mtp-m-Q8_0 m-mtp-Q8_0 MTP/m-Q8_0 Q8_0/mmproj-Q8_0 mmproj-m-Q8_0 dflash-m-Q8_0 m-eagle3-Q8_0 imatrix"
+
+
+@pytest.mark.parametrize(
+    ("names", "wanted", "expected"),
+    [
+        (f"m-Q8_0 {BESIDE}", "Q8_0", "m-Q8_0"),
+        (f"m-Q8_0 {BESIDE}", "", "m-Q8_0"),
+        (f"m-Q4_K_M {BESIDE}", "Q8_0", None),
+        (f"m-Q8_0 {BESIDE}", "mtp-m-Q8_0.gguf", "mtp-m-Q8_0"),
+        (f"m-Q8_0 {BESIDE}", "MTP", "MTP/m-Q8_0"),
+        ("m-MTP-Q8_0 mtp-m-MTP-Q8_0", "Q8_0", "m-MTP-Q8_0"),
+        ("m-Q4_K_M m-UD-Q4_K_M m-IQ4_K_M", "q4km", "m-Q4_K_M"),
+        ("m-Q4_K_M m-Q8_0", "latest", "m-Q4_K_M"),
+        ("m-UD-Q4_K_XL m-Q4_K_M", "ud-q4_k_xl", "m-UD-Q4_K_XL"),
+        ("m-UD-Q4_K_XL m-Q4_K_M", "Q4_K_XL", "m-UD-Q4_K_XL"),
+        ("m.Q6_K-imat m.Q6_K_L", "Q6_K", "m.Q6_K-imat"),
+        ("m-F16 m-BF16", "F16", "m-F16"),
+    ],
+)
+def test_a_tag_names_the_whole_model_and_nothing_beside_it(names, wanted, expected):
+    for step in (1, -1):  # whichever is the larger
+        sizes = {Path(f"{name}.gguf"): 100 + step * index for index, name in enumerate(names.split())}
+        assert wanted_model(wanted, sizes) == (expected and Path(f"{expected}.gguf"))
+
+
+def test_a_hyphenated_tag_is_looked_up_on_the_hub(hub, tiny_main):
+    files = {"m-UD-Q4_K_XL.gguf": tiny_main.read_bytes(), "mtp-m-UD-Q4_K_XL.gguf": bytes(9)}
+    hub.repositories[REPOSITORY] = files
+    assert look_up(f"{REPOSITORY}:UD-Q4_K_XL").name == "m-UD-Q4_K_XL"
+    with pytest.raises(InputError, match="does not name one of"):
+        find_model(f"{REPOSITORY}:Q8_0", idle)
 
 
 def test_a_repository_with_no_gguf_says_what_to_look_for(hub):

@@ -19,6 +19,13 @@ USUAL_MEMORY = "DDR5-5600"
 _READ_SHARE = 0.75  # of the peak, what the cores are assumed to read
 _FASTEST_CORES_GB_S = 200  # where memory is built for a GPU, the cores cannot keep up with it
 _MAX_GIB = 4096
+_FILLER = re.compile(
+    r"nvidia|geforce|radeon|apple|intel|amd|\((r|tm)\)|_"
+    r"|\b(mac ?book( pro| air)?|i?mac( mini| studio)?|with|v?ram|gddr\w+)\b"
+)
+_SIZE = re.compile(r"(?<![\d.])(\d{1,3}(\.\d+)?) ?(gi?b|g)\b")
+_WORD = re.compile(r"\b[a-z]\d+|\d+|[a-z]+?(?=super|\b|\d)")
+_SERIES, _VARIANTS, _MAC_VARIANTS = {"rtx", "rx", "arc"}, {"ti", "super"}, {"pro", "max", "ultra"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +48,14 @@ def card_table() -> tuple[TableCard, ...]:
 
 
 def find_card(name: str, gib: float | None = None) -> TableCard:
-    """By its exact name first, then by part of it. A size settles which of several variants is meant."""
-    wanted = _plain(name)
-    found = [card for card in card_table() if _plain(card.name) == wanted]
-    partly = [card for card in card_table() if wanted and wanted in _plain(card.name)]
-    ends_so = [card for card in partly if _plain(card.name).endswith(wanted)]  # "3090" is not the 3090 Ti
-    found = found or (ends_so if len(ends_so) == 1 else partly)
-    found = found or (search_cards(name) if wanted else [])
-    if len(sized := [card for card in found if card.gib == gib]) == 1:
-        return sized[0]
+    """As people type it, such as "rtx3090" or "4060 Ti 16 GB". A size settles which variant is meant."""
+    words, typed_gib = _words_and_size(name)
+    found = _with_words(words)
+    if not found and typed_gib is None and len(words) > 1 and re.fullmatch(r"\d{1,3}", words[-1]):
+        found, typed_gib = _with_words(words[:-1]), float(words[-1])
+    found = [card for card in found if card.gib == (typed_gib or gib)] or found
     if len(found) == 1:
-        return found[0]
+        return custom_card(typed_gib, found[0]) if typed_gib else found[0]
     if found:
         raise InputError(f"The card name '{name}' is ambiguous. It could be: {_names(found)}.")
     raise InputError(
@@ -60,10 +64,21 @@ def find_card(name: str, gib: float | None = None) -> TableCard:
     )
 
 
-def search_cards(text: str) -> list[TableCard]:
-    """Those that have every word of it, such as "3090", "4060 ti 16" or "36 GB Mac"."""
-    words = re.findall(r"[^\W_]+", text.lower())
-    return [card for card in card_table() if all(word in card.label.lower() for word in words)]
+def _words_and_size(name: str) -> tuple[list[str], float | None]:
+    name = _FILLER.sub(" ", name.lower())
+    size = _SIZE.search(name)
+    return _WORD.findall(_SIZE.sub(" ", name)), float(size[1]) if size else None
+
+
+def _with_words(words: Sequence[str]) -> list[TableCard]:
+    """Those that have all these words. A 2080 is no 2080 Ti, and a 9070 goes before the 9070 XT."""
+    extra = {}
+    for card in card_table():
+        own = set(_words_and_size(card.name)[0])
+        variants = _MAC_VARIANTS if card.shared else _VARIANTS
+        if words and own.issuperset(words) and not variants & own.difference(words):
+            extra[card] = own.difference(words, _SERIES)
+    return [card for card in extra if not extra[card]] or list(extra)
 
 
 def table_bandwidth(name: str, system_bytes: int = 0) -> float | None:
@@ -125,12 +140,8 @@ def _gpu_share(card: TableCard) -> float:
     return 3 / 4 if card.gib > 32 else 2 / 3
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"nvidia|geforce|radeon|apple|intel|amd|\((r|tm)\)|[\W_]", "", name.lower())
-
-
-def _family(name: str) -> str:
-    return _plain(re.sub(r"\d+ ?GB$| Graphics\b| \((RADV|DG2|BMG)\b.*", "", name))
+def _family(name: str) -> list[str]:
+    return _words_and_size(re.sub(r" Graphics\b| \((RADV|DG2|BMG)\b.*", "", name))[0]
 
 
 def _names(cards: Sequence[TableCard]) -> str:

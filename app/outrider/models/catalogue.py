@@ -76,17 +76,21 @@ def catalogue() -> Catalogue:
 
 
 def find_listed(text: str) -> ModelInfo | None:
-    """From NAME or NAME:QUANTISATION, whatever the letter case and punctuation of the name."""
-    wanted, _, quantisation = text.partition(":")
-    name = next((each for each in catalogue().models if _plain(each) == _plain(wanted)), None)
-    if name is None:
-        return None
-    quantisation = quantisation.strip() or USUAL_QUANTISATION
-    if quantisation.upper() not in QUANTISATIONS:
-        raise InputError(
-            f"The catalogue has no quantisation '{quantisation}'. Choose one of: {', '.join(QUANTISATIONS)}."
-        )
-    return listed(name, quantisation.upper())
+    """From a name and perhaps a quantisation, such as "Qwen3 8B:Q8_0" or "llama3.1:8b-instruct-q4_K_M"."""
+    quantisations = {_plain(each): each for each in QUANTISATIONS} | {"": USUAL_QUANTISATION, "fp16": "F16"}
+    for name in catalogue().models:
+        total, _, active = name.partition("-A")  # as in 30B-A3B
+        pattern = rf"(?:meta)?{_plain(total)}(?:a{_plain(active)})?(?:instruct|it|chat)?(?:gguf)?(.*)"
+        if not (match := re.fullmatch(pattern, _plain(text))):
+            continue
+        if match[1] in quantisations:
+            return listed(name, quantisations[match[1]])
+        if re.fullmatch(r"(ud)?[it]?q\d.*", match[1]) or _plain(text.rpartition(":")[2]) == match[1]:
+            raise InputError(
+                f"The catalogue has no quantisation '{re.split('[: ]', text.strip())[-1]}'. Choose one of: "
+                f"{', '.join(QUANTISATIONS)}. For another, give its file or its repository on Hugging Face."
+            )
+    return None
 
 
 def listed_name(model: ModelInfo) -> str | None:

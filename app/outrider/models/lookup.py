@@ -11,7 +11,7 @@ from outrider.models.gguf.location import clean_path
 
 # A plain OWNER/NAME could be a mistyped path, which should not go out to the network.
 _ON_THE_HUB = re.compile(
-    r"(?i)(https?://|hf://|(www\.)?(huggingface\.co|hf\.co)/).*|\w[\w.-]*/[\w.-]+(-gguf|:\w+)"
+    r"(?i)(https?://|hf://|(www\.)?(huggingface\.co|hf\.co)/).*|\w[\w.-]*/[\w.-]+(-gguf/?| ?: ?\w[\w.-]*)"
 )
 
 

@@ -33,7 +33,7 @@ def parse_link(pasted: str, endpoint: str = "") -> Link:
         raise InputError(f"That link is to Hugging Face's {parts[0]}, not to a model. Paste one {_EXAMPLE}.")
     owner, name, *rest = (*parts, "", "")[: max(len(parts), 2)]
     name, _, wanted = name.partition(":")
-    name = name.removesuffix(".git")
+    name, wanted = name.strip().removesuffix(".git"), wanted.strip()
     if not (_NAME.fullmatch(owner) and _NAME.fullmatch(name)):
         raise InputError(f"That is not a repository. Paste its link, or its owner and name, {_EXAMPLE}.")
     revision = "main"

@@ -11,13 +11,13 @@ from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url
 
 from outrider import paths
 from outrider.errors import InputError, OutriderError
-from outrider.models.catalogue import USUAL_QUANTISATION
 from outrider.models.gguf.header import MAX_HEADER_BYTES, Header, parse_header
 from outrider.models.gguf.info import ModelInfo, describe_model
 from outrider.models.gguf.location import model_stem, shard_paths
 from outrider.models.hub import transfer
 from outrider.models.hub.link import parse_link
 from outrider.models.hub.transfer import RemoteFile, Tick
+from outrider.models.hub.wanted import wanted_model
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _MOST_FOUND = 40
@@ -92,20 +92,20 @@ def list_models(pasted: str, tick: Tick) -> list[RemoteModel]:
         raise InputError(
             f"{link.repository} has no GGUF files. Look for a conversion of it: those usually end in -GGUF."
         )
-    models = [RemoteModel(tuple(files), _is_wanted(link.wanted, files)) for files in sets.values()]
+    sizes = {first: sum(file.size for file in files) for first, files in sets.items()}
+    wanted = wanted_model(link.wanted, sizes) if link.wanted else None
+    models = [RemoteModel(tuple(files), first == wanted) for first, files in sets.items()]
     return sorted(models, key=lambda model: model.size)
 
 
 def find_model(pasted: str, tick: Tick) -> RemoteModel:
     """The one that the link names, or else the repository's only or usual one."""
-    models = list_models(pasted, tick)
-    wanted = [each for each in models if each.is_wanted]
-    if not parse_link(pasted, constants.ENDPOINT).wanted:
-        wanted = [each for each in models if USUAL_QUANTISATION in each.name.upper() or len(models) == 1]
-    if not wanted:
-        names = ", ".join(each.name for each in models)
-        raise InputError(f"{pasted} does not name one of the repository's models: {names}.")
-    return wanted[0]
+    models = {shard_paths(Path(each.files[0].name))[0]: each for each in list_models(pasted, tick)}
+    sizes = {first: each.size for first, each in models.items()}
+    if first := wanted_model(parse_link(pasted, constants.ENDPOINT).wanted, sizes):
+        return models[first]
+    names = ", ".join(each.name for each in models.values())
+    raise InputError(f"{pasted} does not name one of the repository's models: {names}.")
 
 
 def search_repositories(words: str, tick: Tick) -> list[Repository]:
@@ -142,11 +142,3 @@ def _read_header(file: RemoteFile, tick: Tick) -> Header:
 
 def _stays_inside(name: str) -> bool:
     return not re.search(r"[\\:\0]", name) and not {"", ".", ".."} & set(name.split("/"))
-
-
-def _is_wanted(wanted: str, files: list[RemoteFile]) -> bool:
-    if not wanted:
-        return False
-    return model_stem(Path(files[0].name)).lower().endswith(
-        (f"-{wanted.lower()}", f".{wanted.lower()}")
-    ) or any(file.name == wanted or file.name.startswith(f"{wanted}/") for file in files)

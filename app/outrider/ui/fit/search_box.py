@@ -1,5 +1,6 @@
 """A list to pick from, which typing narrows down."""
 
+import re
 from collections.abc import Sequence
 from typing import cast
 
@@ -7,6 +8,10 @@ from PySide6.QtCore import QEvent, QObject, QStringListModel, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter, QLineEdit
 
 _NARROWEST = 130
+
+
+def _unspaced(text: str) -> str:
+    return re.sub(r"[-_ ()]", "", text.casefold())
 
 
 class SearchBox(QComboBox):
@@ -67,8 +72,11 @@ class SearchBox(QComboBox):
         return False
 
     def _matching(self, text: str) -> list[str]:
-        words = text.casefold().split()
-        return [option for option in self._options if all(word in option.casefold() for word in words)]
+        for plain in (str.casefold, _unspaced):  # "12GB" also finds "12 GB"
+            words = [plain(word) for word in text.split()]
+            if found := [option for option in self._options if all(word in plain(option) for word in words)]:
+                return found
+        return []
 
     def _offer(self, text: str) -> None:
         self._matches.setStringList(self._matching(text))
