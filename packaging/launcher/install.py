@@ -60,7 +60,7 @@ def _install(build: Build, requirement: str, environment: Environment) -> None:
 
 
 def cards_seen(environment: Environment) -> list[str]:
-    """Those on which a tiny model answers. Raises SetupError if none does on the processor."""
+    """Those on which a tiny model answers. Raises SetupError if one errs, or the processor fails."""
     say("Checking that llama.cpp runs a tiny model. A card's first run can take minutes.")
     # Variables that steer one run must not settle the build for all later ones.
     passing = ("CUDA_VISIBLE_DEVICES", "LLAMA_CPP_LIB_PATH")
@@ -77,15 +77,18 @@ def cards_seen(environment: Environment) -> list[str]:
 
 
 def working_cards(trials: Sequence[dict[str, Any]]) -> list[str]:
-    """Only a failure to run counts. A wrong estimate, or our own kernels, are not the build's fault."""
+    """A wrong estimate, or our own kernels, are not the build's fault."""
     cards = []
     for trial in (each for each in trials if each["kernels"] != "own"):
-        failed = [step for step in trial["steps"] if step["outcome"] == "failed"]
-        if fault := next((step["text"] for step in failed if step["name"] in ("load", "decode")), None):
+        failed = {step["name"]: step["text"] for step in trial["steps"] if step["outcome"] == "failed"}
+        if fault := failed.get("load") or failed.get("decode"):
             message = f"A tiny model fails on {trial['device']}: {fault}"
             if trial["kind"] == "host":
                 raise SetupError(message)
             say(message)
         elif trial["kind"] != "host":
+            # One such card is enough: the app would give it layers, and nothing would show.
+            if fault := failed.get("tokens") or failed.get("guesses"):
+                raise SetupError(f"A tiny model gives wrong tokens on {trial['device']}: {fault}.")
             cards.append(trial["device"])
     return cards

@@ -29,6 +29,7 @@ class _Record:
     wanted_source: bool = False
     backend: str = ""
     compiled: bool = False
+    tokens_checked: bool = False  # earlier releases kept a build whose card gave wrong ones
     has_window_libraries: bool = False
     kernels: str = ""  # the fingerprint of the sources that were last compiled, or tried
     kernels_failed: bool = False
@@ -66,6 +67,7 @@ class Setup:
     def _needs_llama(self, record: _Record, wishes: Wishes) -> bool:
         return (
             record.llama != self._llama
+            or (record.backend != "cpu" and not record.tokens_checked)
             or wishes.backend not in (None, record.backend)
             or (wishes.from_source and not record.compiled)
         )
@@ -105,6 +107,7 @@ class Setup:
             self._write(record := replace(record, llama="", kernels=""))
             build = install_first_that_works(candidates, self._requirement, self.environment, list_cards)
             record = replace(record, llama=self._llama, backend=build.backend, compiled=build.tag is None)
+            record = replace(record, tokens_checked=True)
         elif self._needs_packages(record, wishes):
             install_packages()
         self._write(record := replace(record, packages=self._packages, tests=tests))

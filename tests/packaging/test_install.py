@@ -14,6 +14,7 @@ from http.server import SimpleHTTPRequestHandler
 import pytest
 
 from launcher import machine, system, wheels
+from launcher.install import working_cards
 from launcher.prepare import Setup, Wishes
 from launcher.shell import SetupError
 from outrider.hardware.cuda_wheels import Driver
@@ -114,6 +115,11 @@ def test_a_driver_alone_is_enough_and_an_interrupted_install_is_mended(checkout,
     assert set_up(checkout, backend="cuda") == "cu125"
     assert capfd.readouterr().err == ""
     assert not Setup(checkout).is_ready(Wishes(tests=True))
+    record = checkout / ".venv" / "setup.json"
+    record.write_text(
+        record.read_text().replace('"tokens_checked": true,', "")
+    )  # as an earlier release left it
+    assert not Setup(checkout).is_ready(Wishes())
 
     with pytest.raises(KeyboardInterrupt), Setup(checkout).environment._changing():
         library.unlink()
@@ -132,6 +138,22 @@ def test_a_build_that_dies_on_its_card_falls_back_to_the_cpu_and_says_so(checkou
     assert "fails on Card: It died." in said and "sees no graphics card" in said
     assert "models will run on the CPU" in said
     assert Setup(checkout).is_ready(Wishes())
+
+
+def trial(device, kind, failed=None, kernels="auto"):
+    steps = [
+        {"name": name, "outcome": "failed" if name == failed else "passed", "text": name}
+        for name in ("load", "decode", "tokens", "guesses", "memory")
+    ]
+    return {"device": device, "kind": kind, "kernels": kernels, "steps": steps}
+
+
+@pytest.mark.parametrize("step", ["tokens", "guesses"])
+def test_one_card_with_wrong_tokens_rules_out_the_build(step):
+    sound = [trial("CPU", "host"), trial("CPU", "host", step, "own"), trial("Good", "gpu", "memory")]
+    assert working_cards(sound) == ["Good"]
+    with pytest.raises(SetupError, match="wrong tokens on Bad"):
+        working_cards([*sound, trial("Bad", "gpu", step)])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="asks for Linux's packages")
