@@ -17,7 +17,7 @@ llama_libraries = [
 ]
 kernels = [(str(path), "outrider/runtime/kernels/lib") for path in app.glob("runtime/kernels/lib/*")]
 data = collect_data_files("outrider", excludes=["runtime/kernels"])
-for name in ("ziamath", "ziafont", "latex2mathml", "chardet", "docx"):
+for name in ("ziamath", "ziafont", "latex2mathml", "chardet"):
     data += collect_data_files(name)
 for name in ("outrider", "latex2mathml", "llguidance"):  # each reads its own version
     data += copy_metadata(name)

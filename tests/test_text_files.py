@@ -1,7 +1,7 @@
 import pytest
 
 from outrider.errors import InputError
-from outrider.text_files import MAX_BYTES, read_text
+from outrider.text_files import MAX_BYTES, UnsureEncodingError, read_text
 
 MIXED = "naïve = 'Željko 田中 😀'\nprint(naïve)\n"
 
@@ -10,26 +10,9 @@ MIXED = "naïve = 'Željko 田中 😀'\nprint(naïve)\n"
     ("text", "encoding"),
     [
         *((MIXED, each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
-        ("café\n", "cp1252"),
-        ("Die Größe der Übung ändert sich – für 5 € im Monat, „natürlich“ ohne Gewähr.\n", "cp1252"),
-        ("El niño comió piña en el jardín mientras su mamá leía un artículo sobre España.\n", "cp1252"),
-        ("La réunion s'est terminée à cinq heures, mais le délai paraît trop court.\n", "latin-1"),
-        pytest.param(
-            "Voilà un été très chaud à Besançon, où les élèves préfèrent la forêt à l'école.\n",
-            "latin-1",
-            marks=pytest.mark.xfail(
-                strict=True,
-                raises=AssertionError,
-                reason="chardet 7.7 takes this short line, dense with accents, for Windows-1251",
-            ),
-        ),
-        ("Zażółć gęślą jaźń. Wczoraj poszliśmy do księgarni, żeby kupić świeże książki.\n", "cp1250"),
-        ("Привет! Это обычный текстовый файл, который сохранили в старой кодировке.\n", "cp1251"),
         ("これは古い文字コードで保存された、ごく普通のテキストファイルです。\n", "cp932"),
-        ("这是一个用旧编码保存的普通文本文件，我们需要正确地读取它的内容。\n", "gbk"),
-        ("Příliš dlouhá schůze skončila v pět hodin. Řekli jsme, že rozpočet je v pořádku.\n", "cp1250"),
-        ("A megbeszélés ötkor ért véget. Az idő szűkös, és a vezető türelmetlen.\n", "cp1250"),
         ("BMI,age\n22,40\n", "utf-8"),
+        ("One page\n\fThe next\n", "ascii"),
         pytest.param("plain " * 50_000 + MIXED, "utf-8", id="late accent"),
         ("", "utf-8"),
     ],
@@ -39,6 +22,37 @@ def test_reads_what_editors_save(tmp_path, text, encoding, line_end):
     path = tmp_path / "notes.txt"
     path.write_bytes(text.replace("\n", line_end).encode(encoding))
     assert read_text(path) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("name,price\nTea,£3\nCake,£5\n", "cp1252"),
+        ("item;temp\nA;20°C\nB;5µm\n", "cp1252"),
+        ("Voilà un été très chaud à Besançon, où les élèves préfèrent la forêt à l'école.\n", "latin-1"),
+        pytest.param(
+            "This is the plain English of a long report.\n" * 500 + "Łódź\n", "cp1250", id="one name"
+        ),
+    ],
+)
+def test_a_doubtful_code_page_has_to_be_named(tmp_path, text, encoding):
+    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    with pytest.raises(UnsureEncodingError, match=r"a\.csv .*--encoding"):
+        read_text(path)
+    assert read_text(path, encoding) == text
+
+
+def test_a_bad_byte_in_utf_8_is_asked_about_and_costs_only_itself(tmp_path):
+    (path := tmp_path / "a.txt").write_bytes((MIXED * 9).encode() + b"\xff" + MIXED.encode())
+    with pytest.raises(UnsureEncodingError):
+        read_text(path)
+    assert read_text(path, "utf-8") == MIXED * 9 + "\ufffd" + MIXED
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("ok", "ascii"), ("✓", "utf-8"), ("✓", "utf-16")])
+def test_a_coloured_log_is_its_text(tmp_path, word, encoding):
+    (tmp_path / "a.log").write_bytes((f"\x1b[1;31mERROR\x1b[0m\x1b[K {word}\n" * 20).encode(encoding))
+    assert read_text(tmp_path / "a.log") == f"ERROR {word}\n" * 20
 
 
 @pytest.mark.parametrize(

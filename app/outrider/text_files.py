@@ -1,18 +1,34 @@
 """Reading a text file in whatever encoding its author's editor chose."""
 
+import re
 from pathlib import Path
 
 from outrider.errors import InputError
 
 MAX_BYTES = 16 * 2**20
+# chardet gives 0.8 and more to what the bytes prove, and has given 0.58 to a wrong code page.
+_SURE = 0.7
+_COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 
-def read_text(path: Path) -> str:
+class UnsureEncodingError(InputError):
+    """The user has to say which encoding a text is in."""
+
+    def __init__(self, name: str, guess: str) -> None:
+        super().__init__(
+            f"{name} is in an encoding that cannot be told for sure. "
+            f"Name it, as in --encoding {guess}, or save the text as UTF-8."
+        )
+        self.guess = guess
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text with "\\n" line ends. Raises InputError when it is unreadable or is not text."""
-    return decode_text(read_bytes(path, MAX_BYTES, "a text file"), path.name)
+    data = read_bytes(path)
+    return decode_text(data, encoding or detect_encoding(data, path.name))
 
 
-def read_bytes(path: Path, most: int, kind: str) -> bytes:
+def read_bytes(path: Path, most: int = MAX_BYTES, kind: str = "a text file") -> bytes:
     if path.is_dir():
         raise InputError(f"{path} is a folder, not {kind}.")
     try:
@@ -25,15 +41,22 @@ def read_bytes(path: Path, most: int, kind: str) -> bytes:
     return data
 
 
-def decode_text(data: bytes, name: str) -> str:
-    """The same for bytes from elsewhere, such as standard input. `name` is for the error message."""
+def detect_encoding(data: bytes, name: str) -> str:
+    """Raises UnsureEncodingError rather than guess. `name` is for the message."""
     import chardet  # slow to import
 
-    # chardet 7.7 takes any text that begins with "BM" or "MZ" for a bitmap or a program.
-    sample = b"  " + data if data[:2].isalpha() else data
-    encoding = chardet.detect(
-        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_BYTES + 2, prefer_superset=True
-    )["encoding"]
-    if encoding is None:
-        raise InputError(f"{name} is not a text file. Save it as plain text and try again.")
-    return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    found = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=MAX_BYTES, prefer_superset=True
+    )
+    if found["encoding"] is None and b"\0" in data:
+        raise InputError(f"{name} is not a text file in any known encoding. Save it as UTF-8 and try again.")
+    guess = found["encoding"] or "utf-8"
+    if data.isascii() or (found["encoding"] and found["confidence"] >= _SURE):  # ASCII leaves no choice
+        return guess
+    raise UnsureEncodingError(name, guess)
+
+
+def decode_text(data: bytes, encoding: str) -> str:
+    """Bytes that the encoding lacks become U+FFFD, and a terminal's colour codes are left out."""
+    text = data.decode(encoding, errors="replace").removeprefix("\ufeff")
+    return _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")

@@ -6,10 +6,11 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
-from outrider.chat import attachments
-from outrider.chat.attachments import read_attachment
-from outrider.errors import InputError
-from tests.support.documents import pdf
+from outrider.chat.attachments import read_attachment, read_with_encoding
+from outrider.chat.attachments.pdf import MAX_PAGE_CHARACTERS, MAX_PAGES
+from outrider.chat.attachments.word.package import MAX_ELEMENTS, MAX_XML_BYTES
+from outrider.errors import CancelledError, InputError
+from tests.support.documents import pdf, word
 
 PASSWORD = b"/ID[(a)(a)]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O(%s)/U(%s)>>" % (b"o" * 32, b"u" * 32)
 
@@ -43,7 +44,8 @@ def test_a_word_file_gives_what_word_shows(tmp_path):
     document.add_paragraph("After")
     (tmp_path / "a.docx").write_bytes(saved(document))
     assert (
-        read_attachment(tmp_path / "a.docx").text == "Pay\t42 €\n田中 |  | two lines\nAfter\n\nConfidential\n"
+        read_attachment(tmp_path / "a.docx").text
+        == "Pay\t42 €\n\n| 田中 |  | two<br>lines |\n\nAfter\n\n[Header]\nConfidential\n"
     )
 
 
@@ -53,12 +55,20 @@ def test_a_word_file_gives_what_word_shows(tmp_path):
         ("scan.pdf", lambda: pdf("", ""), "holds no text.*OCR"),
         ("locked.pdf", lambda: pdf("Secret", trailer=PASSWORD), "is encrypted"),
         ("cut.pdf", lambda: pdf("Hello")[:60], "is damaged"),
-        ("long.pdf", lambda: pdf(*[""] * (attachments.MAX_PAGES + 1)), "has 2,001 pages"),
+        ("long.pdf", lambda: pdf(*[""] * (MAX_PAGES + 1)), "has 2,001 pages"),
         ("photo.JPG", lambda: b"\xff\xd8\xff", "an image"),
         ("locked.docx", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "is encrypted"),
         ("empty.docx", lambda: saved(docx.Document()), "holds no text"),
         ("other.docx", lambda: zipped("a.txt", 1), "is damaged"),
-        ("huge.docx", lambda: zipped("word/document.xml", attachments.MAX_XML_BYTES + 1), "unpacked"),
+        ("huge.docx", lambda: word(" " * MAX_XML_BYTES), "unpacked"),
+        ("many.docx", lambda: word("<w:p/>" * MAX_ELEMENTS), "XML elements"),
+        ("wide.docx", lambda: word('<w:gridSpan w:val="2000000000"/>'), "merged cells"),
+        ("deep.docx", lambda: word("<w:sdt>" * 5000 + "</w:sdt>" * 5000), "is damaged"),
+        (
+            "dense.pdf",
+            lambda: pdf(("x" * 1000 + "\n") * (MAX_PAGE_CHARACTERS // 1000)),
+            "a page of more than",
+        ),
         ("sums.xlsx", lambda: zipped("a.xml", 1), "CSV"),
     ],
 )
@@ -66,3 +76,15 @@ def test_a_refusal_says_why(tmp_path, name, make, reason):
     (tmp_path / name).write_bytes(make())
     with pytest.raises(InputError, match=f"{name} .*{reason}"):
         read_attachment(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"), [("a.pdf", pdf("Hello")), ("a.docx", word("<w:p/>"))], ids=["pdf", "word"]
+)
+def test_reading_can_be_cancelled(tmp_path, name, data):
+    def cancel():
+        raise CancelledError
+
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(CancelledError):
+        read_with_encoding(tmp_path / name, check=cancel)

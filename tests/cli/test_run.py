@@ -51,8 +51,23 @@ def test_attached_files_and_piped_input_come_before_the_prompt(tmp_path, monkeyp
     (tmp_path / "piped").write_bytes("é\r\n".encode("utf-16"))
     with (tmp_path / "piped").open() as file:
         monkeypatch.setattr(sys, "stdin", file)
-        prompt = options.prompt(Namespace(prompt="Sum up", attach=[str(tmp_path / "a.pdf")], system=None))
+        prompt = options.prompt(
+            Namespace(prompt="Sum up", attach=[str(tmp_path / "a.pdf")], system=None, encoding=None)
+        )
     assert prompt.messages[0].content == "a.pdf:\n```\nTotal: 42\n```\n\né\n\nSum up"
+
+
+def test_a_doubtful_encoding_is_refused_until_it_is_named(run, tmp_path, monkeypatch):
+    (path := tmp_path / "a.csv").write_bytes("Tea,£3\n".encode("cp1252"))
+    for given in ((), ("--encoding", "klingon"), ("--encoding", "base64")):
+        status, _, err = run("--main", "m.gguf", "--attach", path, *given, "Sum up")
+        assert status == 2 and "encoding" in err.splitlines()[-1]
+    with path.open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        prompt = options.prompt(
+            Namespace(prompt="", attach=[str(path)], system=None, encoding="Windows-1252")
+        )
+    assert prompt.messages[0].content == "a.csv:\n```\nTea,£3\n```\n\nTea,£3"
 
 
 def test_a_pipe_that_stays_silent_is_not_waited_for(monkeypatch, capsys):
@@ -60,7 +75,7 @@ def test_a_pipe_that_stays_silent_is_not_waited_for(monkeypatch, capsys):
     monkeypatch.setattr(piped, "_WAIT_SECONDS", 0.01)
     with os.fdopen(reading) as file, os.fdopen(writing, "w"):
         monkeypatch.setattr(sys, "stdin", file)
-        assert options.prompt(Namespace(prompt="Hi", system=None)).messages[0].content == "Hi"
+        assert options.prompt(Namespace(prompt="Hi", system=None, encoding=None)).messages[0].content == "Hi"
     assert "--attach -" in capsys.readouterr().err
 
 

@@ -24,7 +24,7 @@ def test_the_six_built_in_kinds():
 @pytest.mark.parametrize("name", ["prompts.jsonl", "prompts.jsonl.txt"])
 def test_json_lines_as_editors_save_them(tmp_path, encoding, name):
     (tmp_path / name).write_bytes(LINES.replace("\n", "\r\n").encode(encoding))
-    assert read_workloads(tmp_path / name) == [
+    assert read_workloads(tmp_path / name, encoding if encoding == "cp1252" else None) == [
         Workload("a", "Café\nau lait", 0),
         Workload("prompt 2", "Just text"),
         Workload("a (line 5)", "x"),

@@ -51,7 +51,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> None:
     workloads = (
-        read_workloads(clean_path(arguments.workloads)) if arguments.workloads else built_in_workloads()
+        read_workloads(clean_path(arguments.workloads), arguments.encoding)
+        if arguments.workloads
+        else built_in_workloads()
     )
     sampling, programs = options.sampling(arguments), _programs(arguments)
     modes: list[Speculation] = list(dict.fromkeys(["off", options.speculation(arguments), *arguments.also]))

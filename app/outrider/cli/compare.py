@@ -51,7 +51,9 @@ def execute(arguments: Namespace) -> None:
 def _work(arguments: Namespace, rules: RaceRules) -> Callable[[Runner], Result]:
     task = measuring.task(arguments)
     if arguments.kinds or arguments.workloads is not None:
-        workloads = None if arguments.kinds else read_workloads(clean_path(arguments.workloads))
+        workloads = (
+            None if arguments.kinds else read_workloads(clean_path(arguments.workloads), arguments.encoding)
+        )
         return partial(run_survey, base=task, workloads=workloads, rules=rules)
     if arguments.workload is not None:
         task = task_of(measuring.workload(arguments.workload), without_thinking(task))

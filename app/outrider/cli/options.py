@@ -110,6 +110,7 @@ def add_answer_options(parser: ArgumentParser, system: bool = True) -> None:
     add("--repeat-penalty", type=float, help=f"1 is none ({own} {usual.repeat_penalty:g})")
     add("--seed", type=int, help="default: a fresh one for each answer")
     add("--max-tokens", type=positive, metavar="N", help="default: no limit")
+    add("--encoding", type=_encoding, metavar="NAME", help="of text files and piped text (default: detected)")
     if system:
         add("--system", metavar="TEXT", help="a system prompt")
 
@@ -136,14 +137,16 @@ def has_draft(arguments: Namespace) -> bool:
 
 def prompt(arguments: Namespace) -> Prompt:
     """From `arguments.prompt`, standard input, `--attach` and `--system`."""
-    text, names = arguments.prompt, getattr(arguments, "attach", [])
+    text, names, encoding = arguments.prompt, getattr(arguments, "attach", []), arguments.encoding
     files = tuple(
-        Attachment("Standard input", piped.read_input()) if name == "-" else read_attachment(clean_path(name))
+        Attachment("Standard input", piped.read_input(encoding))
+        if name == "-"
+        else read_attachment(clean_path(name), encoding)
         for name in dict.fromkeys(names)
     )
     if text == "-":
-        text = piped.read_input()
-    elif "-" not in names and (given := piped.input_if_any()).strip():
+        text = piped.read_input(encoding)
+    elif "-" not in names and (given := piped.input_if_any(encoding)).strip():
         text = "\n\n".join(filter(None, [given.removesuffix("\n"), text]))
     text = Turn("user", text, attachments=files).content
     if not text.strip():
@@ -156,6 +159,16 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"must be a whole number from 1 up, not '{text}'")
     return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"\xff".decode(name, errors="replace")
+    except (LookupError, ValueError):
+        raise ArgumentTypeError(
+            f"must be an encoding such as utf-8, windows-1252 or shift-jis, not '{name}'"
+        ) from None
+    return name
 
 
 def _layers(text: str) -> int | None:

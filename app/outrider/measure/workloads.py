@@ -23,11 +23,12 @@ class Workload:
 
 
 def built_in_workloads() -> list[Workload]:
-    return read_workloads(paths.resource("workloads.jsonl"))
+    return read_workloads(paths.resource("workloads.jsonl"), "utf-8")
 
 
-def read_workloads(path: Path) -> list[Workload]:
-    return parse_workloads(read_text(path), path.name, is_json=path.suffix.lower() in _JSON_SUFFIXES)
+def read_workloads(path: Path, encoding: str | None = None) -> list[Workload]:
+    text = read_text(path, encoding)
+    return parse_workloads(text, path.name, is_json=path.suffix.lower() in _JSON_SUFFIXES)
 
 
 def parse_workloads(text: str, source: str, is_json: bool = False) -> list[Workload]:

@@ -9,7 +9,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from outrider.chat.attachments import read_attachment
+from outrider.chat.attachments import read_with_encoding
 from outrider.chat.store import database
 from outrider.engine.client import Engine
 from outrider.settings import LoadSettings, ModelSettings
@@ -190,7 +190,9 @@ def test_a_document_is_read_on_another_thread_and_send_waits_for_it(open_user, t
     (tmp_path / "a.pdf").write_bytes(pdf("Total: 42"))
     (tmp_path / "scan.pdf").write_bytes(pdf(""))
     go, sent = threading.Event(), []
-    monkeypatch.setattr(composer, "read_attachment", lambda *given: go.wait(60) and read_attachment(*given))
+    monkeypatch.setattr(
+        composer, "read_with_encoding", lambda path, check: go.wait(60) and read_with_encoding(path)
+    )
     user = open_user()
     user.page.composer.send_requested.connect(lambda: sent.append(user.page.composer.attachments))
     user.page.composer.attach([tmp_path / "a.pdf"])

@@ -1,17 +1,20 @@
 """The message box with its attachments, switches, context meter and Send."""
 
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QProgressBar, QWidget
 
-from outrider.chat.attachments import is_quick, read_attachment
+from outrider.chat.attachments import is_quick, read_with_encoding
 from outrider.chat.conversation import Attachment
 from outrider.errors import InputError
 from outrider.service import jobs
 from outrider.service.chats import keep_ahead
+from outrider.text_files import UnsureEncodingError
 from outrider.ui import theme
+from outrider.ui.chat.attachment_view import AttachmentDialog, AttachmentLink, EncodingDialog, TextSource
 from outrider.ui.chat.message_box import MessageBox
 from outrider.ui.widgets import (
     STRETCH,
@@ -22,6 +25,7 @@ from outrider.ui.widgets import (
     empty_out,
     holding,
     named,
+    open_once,
     row,
     set_tooltip,
 )
@@ -29,19 +33,27 @@ from outrider.ui.widgets import (
 _MOST_LISTED = 4
 
 
-_Read = tuple[list[Attachment], list[str]]  # and why each of the others was refused
+@dataclass(slots=True)
+class _Read:
+    added: dict[Attachment, TextSource | None] = field(default_factory=dict)
+    unsure: list[TextSource] = field(default_factory=list)  # each with the likeliest encoding
+    problems: list[str] = field(default_factory=list)
 
 
 def _read(paths: list[Path], job: jobs.Job | None = None) -> _Read:
-    added, problems = [], []
+    read = _Read()
     for path in paths:
         try:
-            added.append(keep_ahead(read_attachment(path, job.check)) if job else read_attachment(path))
+            attachment, encoding = read_with_encoding(path, check=job.check if job else bool)
+            source = TextSource(path, encoding) if encoding else None
+            read.added[keep_ahead(attachment) if job else attachment] = source
+        except UnsureEncodingError as error:
+            read.unsure.append(TextSource(path, error.guess))
         except InputError as error:
-            problems.append(str(error))
+            read.problems.append(str(error))
         if job:
             job.check()
-    return added, problems
+    return read
 
 
 class Composer(QWidget):
@@ -57,6 +69,8 @@ class Composer(QWidget):
         self._busy = self._loading = False
         self._reading: dict[jobs.Job, str] = {}  # with the names of its files
         self._send_when_read = False
+        self._sources: dict[int, TextSource] = {}  # by the attachment's hash, so that no text is held on to
+        self._unsure: list[TextSource] = []  # the first is being asked about
         self._files = column(spacing=0)
         self.box = MessageBox("Message")
         self.box.setPlaceholderText("Write a message. Enter sends, Shift+Enter adds a line.")
@@ -118,7 +132,9 @@ class Composer(QWidget):
             self._take(_read(paths))
             return
         job = jobs.start(
-            partial(_read, paths), on_done=self._take, on_failed=lambda error: self._take(([], [str(error)]))
+            partial(_read, paths),
+            on_done=self._take,
+            on_failed=lambda error: self._take(_Read(problems=[str(error)])),
         )
         job.ended.connect(partial(self._end_reading, job))
         self._reading[job] = ", ".join(path.name for path in paths)
@@ -139,14 +155,42 @@ class Composer(QWidget):
         self._send_when_read = False
         self._end_reading(job)
 
-    def _take(self, result: _Read) -> None:
-        added, problems = result
-        if added:
-            self._set_attachments(tuple(dict.fromkeys([*self.attachments, *added])))
+    def _take(self, read: _Read) -> None:
+        if read.added:
+            self._sources |= {hash(each): source for each, source in read.added.items() if source}
+            self._set_attachments(tuple(dict.fromkeys([*self.attachments, *read.added])))
             self.attached.emit()
-        if problems:
+        if read.problems or read.unsure:
             self._send_when_read = False
-            self.refused.emit("\n".join(problems[:_MOST_LISTED]))
+        if read.problems:
+            self.refused.emit("\n".join(read.problems[:_MOST_LISTED]))
+        is_asking = bool(self._unsure)
+        self._unsure += read.unsure
+        if not is_asking:
+            self._ask_encoding()
+
+    def _ask_encoding(self) -> None:
+        if self._unsure:
+            dialog = EncodingDialog(self, self._unsure[0])
+            dialog.chosen.connect(lambda attachment, source: self._take(_Read({attachment: source})))
+            dialog.finished.connect(self._ask_next)
+            open_once(dialog)
+
+    def _ask_next(self) -> None:
+        self._unsure.pop(0)
+        self._ask_encoding()
+
+    def _open(self, attachment: Attachment) -> None:
+        if source := self._sources.get(hash(attachment)):
+            dialog = EncodingDialog(self, source, attachment)
+            dialog.chosen.connect(partial(self._replace, attachment))
+            open_once(dialog)
+        else:
+            open_once(AttachmentDialog(self, attachment))
+
+    def _replace(self, old: Attachment, new: Attachment, source: TextSource) -> None:
+        self.attachments = tuple(new if each == old else each for each in self.attachments)
+        self._take(_Read({new: source}))
 
     def _set_attachments(self, attachments: tuple[Attachment, ...]) -> None:
         self.attachments = attachments
@@ -154,15 +198,15 @@ class Composer(QWidget):
         groups = [(each,) for each in attachments] if len(attachments) <= _MOST_LISTED else [attachments]
         for group in groups:
             names = ", ".join(each.label for each in group)
-            self._add_chip(names, IconButton("close", f"Remove {names}", partial(self._detach, group)))
+            remove = IconButton("close", f"Remove {names}", partial(self._detach, group))
+            self._add_chip(remove, AttachmentLink(group, self._open))
         for job, names in self._reading.items():
-            self._add_chip(
-                f"Reading {names}…", IconButton("close", "Cancel", partial(self._cancel_reading, job))
-            )
+            cancel = IconButton("close", "Cancel", partial(self._cancel_reading, job))
+            self._add_chip(cancel, ElidedLabel(f"Reading {names}…", "muted"))
         self._on_change()
 
-    def _add_chip(self, text: str, button: IconButton) -> None:
-        self._files.addWidget(holding(row(button, ElidedLabel(text, "muted"), spacing=theme.XS)))
+    def _add_chip(self, button: IconButton, text: QWidget) -> None:
+        self._files.addWidget(holding(row(button, text, STRETCH, spacing=theme.XS)))
 
     def _detach(self, group: tuple[Attachment, ...]) -> None:
         self.box.setFocus()

@@ -7,11 +7,12 @@ from PySide6.QtCore import QObject, QPoint, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
-from outrider.chat.conversation import Turn
+from outrider.chat.conversation import Attachment, Turn
 from outrider.ui import theme
+from outrider.ui.chat.attachment_view import AttachmentDialog, AttachmentLink
 from outrider.ui.chat.message_box import MessageBox
 from outrider.ui.chat.text_view import TextView
-from outrider.ui.widgets import STRETCH, Button, ElidedLabel, IconButton, Label, column, discard, holding, row
+from outrider.ui.widgets import STRETCH, Button, IconButton, Label, column, discard, holding, open_once, row
 
 
 class TurnActions(QObject):
@@ -150,7 +151,10 @@ class QuestionView(TurnView):
         self.body = TextView("Your message", markdown=False)
         self.edit_button = IconButton("edit", "Edit and resend", self.begin_edit)
         self.delete_button = IconButton("delete", "Delete this message", partial(actions.deleted.emit, turn))
-        files = [ElidedLabel(f"Attached: {each.label}", "muted") for each in turn.attachments]
+        files = [
+            row(Label("Attached:", "muted"), AttachmentLink([each], self._open), STRETCH, spacing=0)
+            for each in turn.attachments
+        ]
         self._editor_place = column(*files, self.body, margin=theme.M)
         bubble = QFrame()
         bubble.setProperty("role", "bubble")
@@ -163,6 +167,9 @@ class QuestionView(TurnView):
         self.body.show_text(turn.text)
         self.body.setVisible(bool(turn.text))
         self._reopen_editor()
+
+    def _open(self, attachment: Attachment) -> None:
+        open_once(AttachmentDialog(self.window(), attachment))  # views come and go while an answer is written
 
     def _show_state(self, state: TurnState) -> None:
         super()._show_state(state)

@@ -14,13 +14,15 @@ from outrider.measure.results.wording import THINKING_OFF
 from outrider.measure.workloads import parse_workloads, read_workloads
 from outrider.prompting.message import Prompt
 from outrider.settings import Speculation
+from outrider.text_files import UnsureEncodingError
 from outrider.ui import theme
+from outrider.ui.chat.attachment_view import EncodingDialog, TextSource
 from outrider.ui.compare.charts import GainChart, titled
 from outrider.ui.compare.prompt_box import PromptEdit
 from outrider.ui.compare.tab import RaceOptions, Work
 from outrider.ui.compare.table_tab import TableTab
 from outrider.ui.notices import EmptyState
-from outrider.ui.widgets import STRETCH, Button, Label, Legend, Segmented, column, row
+from outrider.ui.widgets import STRETCH, Button, Label, Legend, Segmented, column, open_once, row
 from outrider.ui.workspace import QtWorkspace
 
 _DEFAULT_TOKENS = 96
@@ -76,15 +78,22 @@ class KindsTab(TableTab):
             rules=self.options.rules(speculation),
         )
 
-    def open_file(self, path: Path) -> None:
+    def open_file(self, path: Path, encoding: str | None = None) -> None:
         def read() -> None:
+            try:
+                workloads = read_workloads(path, encoding)
+            except UnsureEncodingError as error:
+                dialog = EncodingDialog(self, TextSource(path, error.guess))
+                dialog.chosen.connect(lambda _, source: self.open_file(*source))
+                open_once(dialog)
+                return
             # As JSON Lines, whatever the file was, so that the box is read just as the file would be.
             lines = [
                 json.dumps(
                     {key: value for key, value in asdict(each).items() if value is not None},
                     ensure_ascii=False,
                 )
-                for each in read_workloads(path)
+                for each in workloads
             ]
             self.own.selectAll()
             self.own.insertPlainText("\n".join(lines).translate(_ALTERED_BY_QT))
