@@ -67,6 +67,7 @@ STYLES = (
         ),
         (p("1", r(tag("cr")), "2", r(tag("ptab")), "3", r(tag("noBreakHyphen")), "4"), "1\n2\t3-4"),
         (p("Agreed: ", r(tag("fldChar", tag("ffData", CHOICES), fldCharType="begin"))), "Agreed: Yes"),
+        (p(r(tag("fldChar", tag("ffData", tag("checkBox", tag("checked"))))), " Paid"), "[x] Paid"),
         (p(r(tag("ruby", tag("rt", r("た")) + tag("rubyBase", r("田"))))), "田(た)"),
         (p("See ", r(PICTURE), " here"), "See [Picture: A cat] here"),
         (p("Share: ", f"<m:oMathPara><m:oMath>{FRACTION}</m:oMath></m:oMathPara>"), "Share: [Equation]"),

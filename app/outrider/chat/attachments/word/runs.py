@@ -33,7 +33,7 @@ def _is_white(look: Properties) -> bool:
 def _rewrite_run(run: Element, look: Properties, is_hidden: bool) -> None:
     run.attrib.clear()
     if is_hidden:
-        run[:] = run.findall(W + "fldChar")
+        run.clear()
         return
     if (old := find(run, "rPr")) is not None:
         run.remove(old)
