@@ -64,9 +64,9 @@ def test_alibi(own):
 
 
 @pytest.mark.parametrize("kind", ["F16", "Q8_0"])
-@pytest.mark.parametrize("window", [None, 530])
-def test_a_token_has_the_same_bits_at_any_width_on_any_threads(own, kind, window):
-    q, k, v, mask = problem(3, 40, 1050, window=window)
+@pytest.mark.parametrize("options", [{}, {"window": 530}, {"cache_heads": 6}])
+def test_a_token_has_the_same_bits_at_any_width_on_any_threads(own, kind, options):
+    q, k, v, mask = problem(3, 40, 1050, **options)
     whole = attention(kind, q, k, v, mask)
     for threads, first, end in [(1, 0, 1), (2, 10, 14), (3, 11, 20), (5, 7, 40)]:
         cells = -(-(1010 + end) // 256) * 256  # llama.cpp shows no more of the cache than it must

@@ -12,9 +12,6 @@ enum {
     STRETCH = 512, // of a band's rows, which stays in the first-level cache while it meets every token
 };
 
-// Left alone, the compiler loads a value again for each use.
-#define IN_REGISTER(value) __asm__("" : "+v"(value))
-
 typedef float Floats[BLOCK];
 typedef floats Sums[LANES]; // of one token, for each row of a band
 

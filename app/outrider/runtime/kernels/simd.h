@@ -122,6 +122,9 @@ INLINE void transpose_quarters(words out[4], const native rows[4]) {
 // Left alone, the compiler keeps a pointer to every row, and runs out of registers.
 #define ROW_AFTER_ROW(at) __asm__ volatile("" : "+r"(at))
 
+// Left alone, the compiler loads a value again for each use.
+#define IN_REGISTER(value) __asm__ volatile("" : "+v"(value))
+
 // Transposes 16 bytes of LANES rows: lane r of out[i] is the i-th word of row r.
 INLINE void columns(words out[4], const uint8_t *at, size_t stride) {
     native rows[4];
