@@ -11,7 +11,7 @@ from outrider.engine.requests import Load
 from outrider.measure.results import store
 from outrider.measure.server_command import command_for, quote, server_words, users_shell
 from outrider.settings import LoadSettings, ModelSettings, Sampling
-from tests.support.races import LOADED, tuning
+from tests.support.races import LOADED, duels, tuning
 
 AWKWARD = '/models/it\'s $HOME `x` \\ "é" 100%!.gguf'
 
@@ -46,11 +46,19 @@ def test_off_and_copy_leave_the_draft_out():
 
 
 def test_auto_becomes_the_tuned_length_of_this_pair_only():
-    store.save(tuning(auto=30.0, four=12.0), "title")
+    store.save(tuning(duels(1.2, 1.3)), "title")
     (store.results_folder() / "9-tune.json").write_text("damaged")
     other = replace(LOADED.settings, draft=ModelSettings(Path("other.gguf")))
     assert flags(line_for(LOADED.settings, "auto"))["--spec-draft-n-max"] == ["4"]
     assert flags(line_for(other, "auto"))["--spec-draft-n-max"] == ["3"]
+
+
+@pytest.mark.parametrize(("likely", "length"), [(None, "3"), (2, "2"), (7, "4")])
+def test_a_length_that_won_on_one_prompt_only_can_shorten_the_estimate_but_not_lengthen_it(likely, length):
+    store.save(tuning(duels(0.67, 2)), "title")
+    command = command_for(LoadFacts(LOADED.settings, {}, likely), "auto", None)
+    assert flags(command.line)["--spec-draft-n-max"] == [length]
+    assert ("may lose on other work" in command.note) == (length != "4")
 
 
 @pytest.mark.parametrize(("copy", "guessing"), [(11.0, ["ngram-simple"]), (9.0, None)])

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from outrider.errors import InputError
 from outrider.measure.results import export, store
 from outrider.measure.results.records import Evidence, Fork, Survey
-from tests.support.races import SETUP, answer, race, task, tuning
+from tests.support.races import SETUP, answer, duels, race, task, tuning
 
 ON = answer(1, guesses=2, kept=1, draft=0.02)
 RACE = race([ON], [answer(2)], forks=(Fork("on", 0, 1, Evidence("a", "b", 0.1, 0.2, False)),))
@@ -67,7 +67,7 @@ def mutations(data):
 
 @pytest.mark.parametrize("kind", ["race", "tune"])
 def test_whatever_opens_can_be_shown(kind):
-    path = store.save(RESULTS[kind], "title")
+    path = store.save(RACE if kind == "race" else tuning(duels(1.2, 1.3)), "title")
     data, opened = json.loads(path.read_text()), 0
     for _ in mutations(data):
         path.write_text(json.dumps(data))

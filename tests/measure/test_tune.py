@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
 from types import SimpleNamespace
 
 import pytest
@@ -12,13 +13,14 @@ from outrider.errors import InputError
 from outrider.hardware.device import HOST_ID, Device
 from outrider.measure.compare.race import RaceRules, run_race
 from outrider.measure.compare.tune import find_drafts, leaders, run_tune
-from outrider.measure.results.records import Draft, Trial, Tuning
+from outrider.measure.results import export, store
+from outrider.measure.results.records import Draft, Duel, Trial, Tuning
 from outrider.measure.results.report import listed_trials, report
 from outrider.measure.runner import Runner
 from outrider.models import library
 from outrider.settings import LoadSettings, ModelSettings
 from tests.support.measuring import loaded_engine
-from tests.support.races import DRAFT, task, tuning
+from tests.support.races import DRAFT, duels, task, tuning
 from tests.support.tiny import write_tiny
 
 
@@ -35,6 +37,12 @@ def stranger(tmp_path):
 
 def flat(seconds):
     return lambda width, position: seconds
+
+
+def paced(answer, seconds_a_token):
+    ends = accumulate(len(each.tokens) * seconds_a_token for each in answer.rounds)
+    rounds = (replace(each, elapsed=end) for each, end in zip(answer.rounds, ends, strict=True))
+    return replace(answer, rounds=tuple(rounds))
 
 
 def test_prediction_plays_the_rounds_through():
@@ -90,11 +98,7 @@ def test_a_setting_that_leads_only_at_the_end_still_gets_its_range(engine, tiny_
         def answer(self, asked, speculation, *rest):
             answer = super().answer(asked, speculation, *rest)
             runs[speculation] += asked.name != "warm-up"
-            pace, tokens = 1 if speculation == "off" else runs[speculation] / 10, 0
-            rounds = [
-                replace(each, elapsed=pace * (tokens := tokens + len(each.tokens))) for each in answer.rounds
-            ]
-            return replace(answer, rounds=tuple(rounds))
+            return paced(answer, 1 if speculation == "off" else runs[speculation] / 10)
 
     result = run_tune(Tiring(engine), task(tokens=12), [tiny_settings.draft])
     assert len(result.pick.measured) == 3 and result.measured_gain(result.pick).low
@@ -128,7 +132,7 @@ def test_the_result_outlives_a_draft_that_cannot_be_put_back(engine, tiny_settin
 
 
 def test_the_pick_comes_with_its_range_and_with_what_it_adds_to_copies():
-    off, copy, auto, four, *_ = tuning().trials
+    off, copy, auto, four, *_ = tuning(duels(1.2, 1.3)).trials
     trials = replace(off, measured=(10, 10, 10)), copy, auto, replace(four, measured=(19, 20, 400 / 19))
     shown = report(replace(tuning(), trials=trials))
     assert shown.rows[0][3] == "2.00× (1.76–2.27×)"
@@ -173,10 +177,47 @@ def test_only_leaders_are_run():
 
 @pytest.mark.parametrize(
     ("speeds", "pick"),
-    [({}, 4), ({"auto": 19.6}, "auto"), ({"auto": 19.9, "copy": 19.5}, "copy"), ({"off": 25.0}, "off")],
+    [({}, "auto"), ({"auto": 11.2}, "copy"), ({"auto": 19.9, "copy": 19.5}, "copy"), ({"off": 25.0}, "off")],
 )
 def test_a_near_tie_goes_to_the_simpler_setting(speeds, pick):
     assert tuning(**speeds).pick.speculation == pick
+
+
+@pytest.mark.parametrize(
+    ("met", "pick", "said"),
+    [
+        ((), "auto", "only if it clearly wins"),
+        (duels(0.67, 2)[:1], "auto", "4 guesses ran at 0.67× (0.65–0.69×) on prose."),
+        (duels(1.5, 2)[:1], "auto", "only if it clearly wins"),
+        (duels(1.5, 0.9), "auto", "0.90× (0.88–0.92×) on code"),
+        (duels(1.04, 1.5), "auto", "1.04×"),
+        ((Duel("prose", ((11, 10), (20, 10), (12, 10))), duels(2, 2)[1]), "auto", "on prose"),
+        (duels(1.2, 1.3), 4, "It also ran at 1.20× (1.17–1.23×) on prose and 1.30×"),
+    ],
+)
+def test_a_fixed_length_must_clearly_win_on_prose_and_on_code(met, pick, said):
+    result = store.load(store.save(tuning(met), "title"))
+    assert result.pick.speculation == export.to_json(result)["best"]["speculation"] == pick
+    assert report(result).headline == f"Best: Small, {'Auto' if pick == 'auto' else '4 guesses'}"
+    assert said in " ".join(report(result).notes)
+
+
+@pytest.mark.parametrize(("on_prose", "runs"), [(0.67, {"story": 2}), (1.5, {"story": 6, "code": 6})])
+def test_a_length_that_leads_is_run_on_prose_and_code_until_it_loses(engine, tiny_settings, on_prose, runs):
+    asked_for = Counter()
+
+    class Paced(Runner):
+        def answer(self, asked, speculation, *rest):
+            answer = super().answer(asked, 2 if speculation == "auto" else speculation, *rest)
+            asked_for[asked.name] += 1
+            fixed = 2 * (on_prose if asked.name == "story" else 2)
+            return paced(answer, 1 / {"off": 1, "copy": 1, "auto": 2}.get(speculation, fixed))
+
+    result = run_tune(Paced(engine), task(tokens=12), [tiny_settings.draft])
+    assert {name: count for name, count in asked_for.items() if name in ("story", "code")} == runs
+    assert result.pick.draft and result.pick.is_fixed == (on_prose > 1) and len(result.pick.measured) == 3
+    gains = [each["gain_on_prose"] for each in export.to_json(result)["ranked"]]
+    assert list(filter(None, gains)) == [pytest.approx(on_prose)]
 
 
 def test_the_pick_is_never_a_prediction_and_the_table_tells_them_apart():

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from outrider.decoding.records import Activity, Origin
-from outrider.measure.results.records import Draft, Race, Run, Setup, Task, Trial, Tuning
+from outrider.measure.results.records import Draft, Duel, Race, Run, Setup, Task, Trial, Tuning
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Answer, Loaded, Placement, PromptFacts, Round
 from outrider.settings import LoadSettings, ModelSettings, Sampling
@@ -49,15 +49,23 @@ def race(on, off=None, copy=None, *, speculation=4, asked=None, **fields):
     return Race(SETUP, asked or task(), speculation, tuple(lanes), len(on), runs, **fields)
 
 
-def tuning(**speeds):
-    """Measured speeds, by off, copy, auto and four. Lengths 5 to 9 are only predicted."""
+def duels(prose, code):
+    """With these gains in the middle repeat."""
+    return tuple(
+        Duel(work, tuple((10 * gain * luck, 10.0) for luck in (0.99, 1, 1 / 0.99)))
+        for work, gain in (("prose", prose), ("code", code))
+    )
+
+
+def tuning(duels=(), **speeds):
+    """Measured speeds, by off, copy, auto and four (with the duels). Lengths 5 to 9 are only predicted."""
     draft = Draft("Small", DRAFT, 100.0, 0.8)
     speeds = {"off": 10.0, "copy": 11.0, "auto": 15.0, "four": 20.0} | speeds
     trials = (
         Trial(None, "off", None, (speeds["off"],)),
         Trial(None, "copy", None, (speeds["copy"],)),
         Trial(draft, "auto", None, (speeds["auto"],)),
-        Trial(draft, 4, 19.0, (speeds["four"],)),
+        Trial(draft, 4, 19.0, (speeds["four"],), duels=duels),
         *(Trial(draft, length, 23.0 - length) for length in range(5, 10)),
     )
     return Tuning(SETUP, task(), trials)

@@ -39,29 +39,34 @@ def command_for(facts: LoadFacts, speculation: Speculation, sampling: Sampling |
 
 
 def _in_place_of_auto(settings: LoadSettings, likely_length: int | None) -> tuple[Speculation, str]:
-    if tuned := _best_fixed(settings):
-        tuning, trial = tuned
-        length, gain = trial.speculation, tuning.gain(trial)
-        found = f"{'measured' if trial.measured else 'predicted'} at {gain:.2f}× the speed with no guesses"
-        if gain > 1:
-            return length, f"so the length is {length}: the best that 'Find the best draft' found, {found}"
-        copies_gain = any(each.speculation == "copy" and tuning.gain(each) > 1 for each in tuning.trials)
-        why = f"and no fixed length gained in 'Find the best draft' ({length} was {found})"
-        return "copy" if copies_gain else "off", f"{why}, so the draft is left out"
     length = likely_length or _SERVER_DEFAULT_LENGTH
     source = "an estimate from this machine's speeds" if likely_length else "its own default"
-    return length, f"so the length is {length}: {source}. 'Find the best draft' measures the best"
+    if not (tuned := _best_fixed(settings)):
+        return length, f"so the length is {length}: {source}"
+    tuning, trial, best = tuned
+    gain = tuning.gain(trial)
+    found = f"{'measured' if trial.measured else 'predicted'} at {gain:.2f}× the speed with no guesses"
+    if gain <= 1:
+        copies_gain = any(each.speculation == "copy" and tuning.gain(each) > 1 for each in tuning.trials)
+        why = f"and no fixed length gained in 'Find the best draft' ({best} was {found})"
+        return "copy" if copies_gain else "off", f"{why}, so the draft is left out"
+    # Too many guesses cost far more on other work than too few do.
+    if trial == tuning.pick or best <= length:
+        return best, f"so the length is {best}: the best that 'Find the best draft' found, {found}"
+    doubt = f"{best} was the best length on one prompt in 'Find the best draft', and may lose on other work"
+    return length, f"so the length is {length}: {source}. {doubt}"
 
 
-def _best_fixed(settings: LoadSettings) -> tuple[Tuning, Trial] | None:
-    """This pair's fastest fixed length in the newest tuning that has it. Measured goes before predicted."""
+def _best_fixed(settings: LoadSettings) -> tuple[Tuning, Trial, int] | None:
+    """This pair's best fixed length in the newest tuning that has it: the pick, or else a measured one."""
     for tuning in store.tunings():
         if tuning.setup.loaded.settings.main.path != settings.main.path or settings.draft is None:
             continue
-        for trial in sorted(tuning.ranked, key=lambda trial: not trial.measured):
+        pick = tuning.pick
+        for trial in sorted(tuning.ranked, key=lambda trial: (trial != pick, not trial.measured)):
             same_draft = trial.draft and trial.draft.settings.path == settings.draft.path
             if same_draft and isinstance(trial.speculation, int):
-                return tuning, trial
+                return tuning, trial, trial.speculation
     return None
 
 

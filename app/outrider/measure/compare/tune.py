@@ -5,15 +5,27 @@ from dataclasses import replace
 
 from outrider.engine.measuring import CheckRoom, ScoreDraft, TimeEveryWidth
 from outrider.engine.requests import SwapDraft
-from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
+from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError, PromptTooLongError
 from outrider.measure.results.figures import totals_of
-from outrider.measure.results.records import Draft, Skipped, Task, Trial, Tuning, held_mib
+from outrider.measure.results.records import (
+    CLEAR_WIN,
+    Draft,
+    Duel,
+    Skipped,
+    Task,
+    Trial,
+    Tuning,
+    Work,
+    held_mib,
+)
 from outrider.measure.results.wording import trial_name
 from outrider.measure.runner import Runner, draft_name, task_of, without_thinking
-from outrider.measure.workloads import Workload
+from outrider.measure.workloads import Workload, built_in_workloads
 from outrider.models.gguf.heads import BUILT_IN
 from outrider.models.gguf.info import inspect_model
 from outrider.models.library import rank_drafts, scan_library
+from outrider.prompting.message import Prompt
+from outrider.records import Answer
 from outrider.settings import ModelSettings
 
 DEFAULT_TOKENS = 80
@@ -23,6 +35,7 @@ _LEAST_TOKENS = 8
 _LEADING_DRAFTS, _LEADING_LENGTHS, _FINALISTS = 3, 3, 3
 _RUNS_FOR_A_RANGE = 3  # that of two is too wide to be of use
 _CONTENDS = 0.85  # of the best speed so far
+_DUELS: dict[Work, str] = {"prose": "story", "code": "code"}  # prose first, where a length usually loses
 
 
 def built_in_task(workload: Workload, base: Task) -> Task:
@@ -102,19 +115,58 @@ class _Tuner:
         finalists = [each for each in measured[:_FINALISTS] if each.speed >= _CONTENDS * measured[0].speed]
         plain = self.tuning.trials[0]  # every gain is relative to it, so it runs again too
         self._confirm(
-            [each for each in reversed(self.tuning.trials) if each in (*finalists, plain)], 0.6, 0.85
+            [each for each in reversed(self.tuning.trials) if each in (*finalists, plain)], 0.6, 0.75
         )
-        # A run may cost the leader its place, and whichever ends up there needs a range.
-        start = 0.85
-        for _ in range(_RUNS_FOR_A_RANGE * len(measured)):
-            pair = dict.fromkeys([self.tuning.trials[0], self.tuning.pick or self.tuning.trials[0]])
-            if due := [each for each in pair if len(each.measured) < _RUNS_FOR_A_RANGE]:
-                self._confirm(due, start, start := (start + 1) / 2)
+        self._give_pick_a_range(0.75, 0.85)
+        with runner.part("", 0.85, 0.97):
+            self._challenge_pick()
+        self._give_pick_a_range(0.97, 1)
         scale = self.tuning.trials[0].speed / plain.speed
         trials = (
             replace(each, predicted=each.predicted and each.predicted * scale) for each in self.tuning.trials
         )
         self.tuning = replace(self.tuning, trials=tuple(trials), partial=False)
+
+    def _give_pick_a_range(self, start: float, end: float) -> None:
+        """A run may cost the leader its place, and whichever ends up there needs a range."""
+        while True:
+            pair = dict.fromkeys([self.tuning.trials[0], self.tuning.pick or self.tuning.trials[0]])
+            due, before = [each for each in pair if len(each.measured) < _RUNS_FOR_A_RANGE], self.tuning
+            self._confirm(due, start, start := (start + end) / 2)
+            if self.tuning is before:  # none was due, or none could be timed
+                return
+
+    def _challenge_pick(self) -> None:
+        """The fastest fixed length, if it is well ahead, meets the pick on other prompts until it loses."""
+        rival, task = self.tuning.best_adaptive, self.tuning.task
+        fixed = next((each for each in self.tuning.ranked if each.measured and each.is_fixed), None)
+        if not (rival and fixed) or fixed.speed < CLEAR_WIN * rival.speed:
+            return
+        workloads = {each.name: each for each in built_in_workloads()}
+        base = replace(task, prompt=Prompt((), template=task.prompt.template, now=task.prompt.now))
+        for work in self._runner.each(list(_DUELS), lambda work: f"On {work}"):
+            try:
+                speeds = self._duel(fixed, rival, built_in_task(workloads[_DUELS[work]], base))
+            except PromptTooLongError:
+                return
+            if speeds:
+                self._note(fixed := replace(fixed, duels=(*fixed.duels, Duel(work, speeds))))
+            if not (speeds and fixed.duels[-1].is_won):
+                return
+
+    def _duel(self, fixed: Trial, rival: Trial, task: Task) -> tuple[tuple[float, float], ...]:
+        """Ends at the first repeat that the length loses, since no clear win can follow."""
+        pairs, speeds = [], dict[Trial, float]()
+        for trial, _, _ in self._runner.heats([fixed, rival], trial_name, [task], _RUNS_FOR_A_RANGE):
+            answer = self._answer(trial, task)
+            if len(answer.tokens) < _LEAST_TOKENS or not answer.tokens_per_second:
+                break
+            speeds[trial] = answer.tokens_per_second
+            if len(speeds) == 2:
+                pairs.append((speeds.pop(fixed), speeds.pop(rival)))
+                if pairs[-1][0] <= pairs[-1][1]:
+                    break
+        return tuple(pairs)
 
     def _score(self, name: str, settings: ModelSettings, recorded: list[int]) -> None:
         runner, task = self._runner, self.tuning.task
@@ -138,19 +190,23 @@ class _Tuner:
             for trial, _, _ in self._runner.heats(
                 trials, lambda each: f"Running {trial_name(each)}", [self.tuning.task]
             ):
-                if trial.draft:
-                    with self._runner.part("", 0, 0):
-                        self._use(trial.draft.settings)
                 self._measure(trial)
 
     def _use(self, draft: ModelSettings) -> None:
         if self._runner.loaded.settings.draft != draft:
             self._runner.call(SwapDraft(draft))
 
-    def _measure(self, trial: Trial) -> list[int]:
-        answer = self._runner.answer(self.tuning.task, trial.speculation)
+    def _answer(self, trial: Trial, task: Task) -> Answer:
+        if trial.draft:
+            with self._runner.part("", 0, 0):
+                self._use(trial.draft.settings)
+        answer = self._runner.answer(task, trial.speculation)
         if answer.stop == "stopped":
             raise CancelledError
+        return answer
+
+    def _measure(self, trial: Trial) -> list[int]:
+        answer = self._answer(trial, self.tuning.task)
         if not self.tuning.trials and len(answer.tokens) < _LEAST_TOKENS:
             raise InputError(
                 f"The answer has only {len(answer.tokens)} of the {_LEAST_TOKENS} tokens that tuning needs. "

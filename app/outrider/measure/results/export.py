@@ -14,7 +14,7 @@ from outrider.json_files import to_plain
 from outrider.markdown.fence import fenced
 from outrider.measure.results import store
 from outrider.measure.results.figures import totals_of
-from outrider.measure.results.records import Race, Result, Survey, Trial, Tuning, held_mib
+from outrider.measure.results.records import WORKS, Race, Result, Survey, Trial, Tuning, held_mib
 from outrider.measure.results.report import report
 from outrider.measure.results.sameness import sameness
 from outrider.measure.results.verdict import draft_sat_out, judge_race
@@ -148,6 +148,7 @@ def _race_json(race: Race) -> dict[str, Any]:
 
 def _trial_json(tuning: Tuning, trial: Trial) -> dict[str, Any]:
     draft, gain, added = trial.draft, tuning.measured_gain(trial), tuning.measured_gain(trial, "copy")
+    duels = {duel.work: duel.gain.value for duel in trial.duels}
     return {
         "name": draft and draft.name,
         "draft": draft and str(draft.settings.path),
@@ -162,6 +163,7 @@ def _trial_json(tuning: Tuning, trial: Trial) -> dict[str, Any]:
         "speedup_high": gain and gain.high,
         "speedup_over_copy": added and added.value,
         "draft_unused": trial.sat_out,
+        **{f"gain_on_{work}": duels.get(work) for work in WORKS},
     }
 
 

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from outrider.engine.measuring import Evidence
 from outrider.measure.results.ratios import Ratio, paired_ratio
@@ -12,9 +12,11 @@ from outrider.records import Answer, Loaded, Placement
 from outrider.settings import ModelSettings, Sampling, Speculation
 
 Lane = Literal["off", "on", "copy"]
+Work = Literal["prose", "code"]
+WORKS: tuple[Work, ...] = get_args(Work)
 
-# Auto adapts to other kinds of work, and no draft costs no memory, so a near-tie goes to them.
-_NEAR_TIE = 0.97
+_NEAR_TIE = 0.97  # no draft costs no memory, so a near-tie goes to that
+CLEAR_WIN = 1.05  # a fixed length gives up copy guesses and adapting, and less would not pay for them
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +132,22 @@ class Draft:
 
 
 @dataclass(frozen=True, slots=True)
+class Duel:
+    """A fixed length against the best setting that has none, on a built-in prompt."""
+
+    work: Work
+    speeds: tuple[tuple[float, float], ...]  # of the length and of its rival, for each repeat
+
+    @property
+    def gain(self) -> Ratio:
+        return paired_ratio(self.speeds)
+
+    @property
+    def is_won(self) -> bool:
+        return self.gain.value >= CLEAR_WIN and (self.gain.low or 0) > 1
+
+
+@dataclass(frozen=True, slots=True)
 class Trial:
     """One setting that tuning weighed."""
 
@@ -138,6 +156,11 @@ class Trial:
     predicted: float | None = None  # tokens per second
     measured: tuple[float, ...] = ()
     sat_out: bool = False  # Auto never used the draft, so the speed is that of copies alone
+    duels: tuple[Duel, ...] = ()
+
+    @property
+    def is_fixed(self) -> bool:
+        return isinstance(self.speculation, int)
 
     @property
     def speed(self) -> float:
@@ -168,15 +191,21 @@ class Tuning:
         return sorted((trial for trial in self.trials if trial.speed), key=lambda trial: -trial.speed)
 
     @property
+    def best_adaptive(self) -> Trial | None:
+        """The best measured setting that is no fixed length, and no draft that did nothing."""
+        measured = [each for each in self.ranked if each.measured and not (each.sat_out or each.is_fixed)]
+        close = [each for each in measured if each.speed >= _NEAR_TIE * measured[0].speed]
+        return min(close, key=lambda each: (each.draft is not None, each.speculation == "off"), default=None)
+
+    @property
     def pick(self) -> Trial | None:
-        """Always a measured setting, and never a draft that did nothing."""
-        measured = [trial for trial in self.ranked if trial.measured and not trial.sat_out]
-        close = [trial for trial in measured if trial.speed >= _NEAR_TIE * measured[0].speed]
-        return min(
-            close,
-            key=lambda trial: (trial.draft is not None, trial.speculation not in ("auto", "copy")),
-            default=None,
-        )
+        """A length that suits one prompt can lose a third on another, so it must win on code and prose."""
+        adaptive = self.best_adaptive
+        for trial in self.ranked:
+            won = {duel.work for duel in trial.duels if duel.is_won}
+            if won.issuperset(WORKS) and adaptive and trial.speed > adaptive.speed:
+                return trial
+        return adaptive
 
     def gain(self, trial: Trial) -> float:
         return trial.speed / next(each.speed for each in self.trials if each.speculation == "off")

@@ -157,6 +157,30 @@ def _survey_report(survey: Survey) -> Report:
     )
 
 
+def _why_picked(tuning: Tuning, pick: Trial) -> list[str]:
+    if pick.is_fixed:
+        return [f"It also ran at {_duels_text(pick)}, against the best setting with no fixed length."]
+    faster = [
+        each for each in tuning.ranked if each.measured and not each.sat_out and each.speed > pick.speed
+    ]
+    notes = []
+    if fixed := [each for each in faster if each.is_fixed]:
+        tried = next((each for each in fixed if each.duels), None)
+        notes.append(
+            "A fixed length was faster here, but is picked only if it clearly wins on code and on prose."
+        )
+        if tried:
+            notes.append(f"Against the pick, {trial_name(tried)} ran at {_duels_text(tried)}.")
+    if len(faster) > len(fixed):
+        merit = "needs no draft" if any(each.draft and not each.is_fixed for each in faster) else "adapts"
+        notes.append(f"The pick is within 3% of the fastest{' other setting' * bool(fixed)}, and {merit}.")
+    return notes
+
+
+def _duels_text(trial: Trial) -> str:
+    return " and ".join(f"{_ratio_text(duel.gain)} on {duel.work}" for duel in trial.duels)
+
+
 def _tuning_report(tuning: Tuning) -> Report:
     pick = tuning.pick
     rows = [
@@ -185,9 +209,7 @@ def _tuning_report(tuning: Tuning) -> Report:
                 "Brackets hold the 95% range"
                 + (", which leaves the gain in doubt." if gain.low <= 1 else ".")
             )
-        if pick != next(each for each in tuning.ranked if each.measured and not each.sat_out):
-            merit = "adapts to other work" if pick.draft else "needs no draft"
-            notes.append(f"It is within 3% of the fastest, and {merit}.")
+        notes += _why_picked(tuning, pick)
     if any(trial.sat_out for trial in tuning.trials):
         notes.append("“Unused” means that Auto made no guess with that draft.")
     if not tuning.partial and not tuning.skipped and not any(trial.draft for trial in tuning.trials):

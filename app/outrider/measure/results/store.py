@@ -85,6 +85,9 @@ def _check(result: Result) -> None:
             raise ValueError("no speed to compare with")
         if any(speed <= 0 for trial in result.trials for speed in trial.measured):
             raise ValueError("not a speed")
+        duels = [duel for trial in result.trials for duel in trial.duels]
+        if any(min(map(min, duel.speeds), default=0) <= 0 for duel in duels):
+            raise ValueError("not a duel")
         return
     for race in result.races if isinstance(result, Survey) else (result,):
         if race.lanes[:2] != ("off", "on") or not race.task.prompt.messages:

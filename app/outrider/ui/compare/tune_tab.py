@@ -105,7 +105,10 @@ class TuneTab(TableTab):
         workspace.set_speculation("auto" if trial.speculation == "copy" else trial.speculation)
         if not workspace.ready:
             workspace.load()
-        self.applied.emit(f"Applied: {trial_name(trial)}.")
+        doubt = " A fixed length may be slower on other work." * (
+            trial.is_fixed and trial != self.result.pick
+        )
+        self.applied.emit(f"Applied: {trial_name(trial)}.{doubt}")
 
 
 def _kept_if_same(chosen: ModelSettings | None, tuned: ModelSettings) -> ModelSettings:
