@@ -16,6 +16,7 @@ COMMANDS = {
     "bench": f"bench {_SHORT} --repeats 1 --workloads PROMPTS",
     "fit": f"fit {_PAIR} --vram 0.5 -c 200000",
     "doctor": "doctor",
+    "doctor --check": "doctor --check",
     "chats": "chats",
 }
 
