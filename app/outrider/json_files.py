@@ -5,6 +5,7 @@ read nor overwritten. One that is not JSON, or has a wrong type, is damaged: a w
 """
 
 import json
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -41,17 +42,32 @@ def from_plain(data: object, kind: type[Value]) -> Value:
     return msgspec.convert(data, kind, dec_hook=lambda _, text: Path(text))
 
 
+def _number(text: str) -> float:
+    if text.lstrip("-").isdigit() and len(text) <= _LONGEST_INTEGER:
+        return int(text)
+    return int(number) if (number := float(text)).is_integer() and abs(number) < 2**53 else number
+
+
+_LONGEST_INTEGER = 20  # digits of a seed
+_ANY_NUMBER: dict[str, Any] = {"parse_int": _number, "parse_float": _number}
+_FINITE: dict[str, Any] = {"parse_constant": int}
+
+
 @dataclass(frozen=True, slots=True)
 class JsonFile(Generic[Value]):
     path: Path
     kind: type[Value]  # a record or a dict, whose keys stand beside the version's
     version: int = 1
     version_key: str = "version"
+    # For a file whose reader checks each value by itself: no number makes all of it damaged, and 2.0 is 2.
+    any_number: bool = False
 
     def read(self) -> Value:
         try:
-            data = from_plain(json.loads(self.path.read_bytes(), parse_constant=int), dict[str, Any])
-            if (found := from_plain(data.pop(self.version_key, 1), int)) <= self.version:
+            hooks = _ANY_NUMBER if self.any_number else _FINITE
+            data = from_plain(json.loads(self.path.read_bytes(), **hooks), dict[str, Any])
+            found = data.pop(self.version_key, 1)
+            if not (isinstance(found, int | float) and self.version + 1 <= found < math.inf):
                 return from_plain(data, self.kind)
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None

@@ -12,6 +12,10 @@ def home() -> Path:
     """The folder of everything the app stores. It may not exist yet."""
     if override := os.environ.get("OUTRIDER_HOME"):
         return Path(override).expanduser().absolute()
+    return usual_home()
+
+
+def usual_home() -> Path:
     return platformdirs.user_data_path("outrider", appauthor=False)
 
 

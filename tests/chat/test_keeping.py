@@ -9,12 +9,12 @@ import pytest
 
 from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Turn
-from outrider.chat.store import Store, database, default_path
+from outrider.chat.store import Store, damage, database, default_path
 from outrider.chat.store.database import StoreError
 from outrider.prompting.message import Message
 from tests.support.chats import make_chat, save_chats, stored_chats
 
-FORMAT_1 = Path(__file__).parents[1] / "stored" / "home" / "chats.sqlite3"
+FORMAT_1 = Path(__file__).parents[1] / "stored" / "ee83840" / "home" / "chats.sqlite3"
 
 
 @pytest.fixture
@@ -115,13 +115,18 @@ def test_one_bad_byte_costs_at_most_its_own_message(store, value):
     assert texts(store.load(again.id))[-2:] == ["six", "seven"]
 
 
-@pytest.mark.parametrize("place", ["CREATE TABLE turns", "role TEXT", "index"])
-def test_a_bad_byte_in_the_schema_or_an_index_costs_no_message(store, place):
+@pytest.mark.parametrize("rebuilt", [False, True])
+@pytest.mark.parametrize("place", ["CREATE TABLE turns", "turnsturns", "role TEXT", "index"])
+def test_a_bad_byte_in_the_schema_or_an_index_costs_no_message(store, place, rebuilt):
     save_chats(chat := make_chat("one", "two", "three", "four"))
+    if rebuilt:
+        store.erase_deleted()
+        store.close()
     data = bytearray(default_path().read_bytes())
     data[data.index(f"{chat.id}\3".encode() if place == "index" else place.encode())] ^= 0x80
     default_path().write_bytes(data)
-    assert texts(store.load(chat.id)) == texts(chat)
+    assert texts(again := store.load(chat.id)) == texts(chat)
+    assert store.steps(again.turns[1]) == chat.turns[1].steps
 
 
 def test_a_read_only_store_of_format_1_is_read_and_later_migrated(store, read_only, outrider_home):
@@ -143,7 +148,7 @@ def test_a_read_only_store_of_format_1_is_read_and_later_migrated(store, read_on
 
 def test_salvage_takes_a_store_of_format_1(store, outrider_home, tmp_path):
     with closing(database.connect(default_path())) as db:
-        database.salvage(Path(shutil.copy(FORMAT_1, tmp_path)), db)
+        damage.salvage(Path(shutil.copy(FORMAT_1, tmp_path)), db)
     assert any(chat.unsent == "not sent yet 🙂" and len(chat.turns) == 4 for chat in stored_chats())
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from outrider.chat.conversation import Attachment, Turn
-from outrider.chat.store import Store, database, default_path
+from outrider.chat.store import Store, damage, database, default_path
 from outrider.chat.store.database import StoreError
 from tests.support.chats import make_answer, make_chat, save_chats, stored_chats
 
@@ -46,6 +46,7 @@ def test_rounds_are_added_as_the_answer_grows(store):
     store.save(chat)
     answer = chat.turns[1]
     answer.steps += make_answer("defghi").steps
+    answer.text += "defghi"
     chat.changed[answer.id] = answer
     store.save(chat)
     assert store.steps(store.load(chat.id).turns[1]) == answer.steps
@@ -145,3 +146,56 @@ def test_two_windows_in_one_chat_make_versions(store):
         store.save(copy)
     merged = store.load(chat.id)
     assert [turn.text for turn in merged.versions(merged.turns[2])] == ["from one", "from the other"]
+
+
+@pytest.mark.parametrize("what", ["chat", "message", "chat that an older release erased"])
+def test_what_is_erased_leaves_every_file_though_sqlite_would_keep_it(
+    store, outrider_home, monkeypatch, what
+):
+    def connect(*given, real=sqlite3.connect, **options):
+        (db := real(*given, **options)).execute("PRAGMA secure_delete = OFF")
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    chat = make_chat("Hello", "SECRET " * 2000)
+    chat.turns[1].attachments = (Attachment("a.txt", "SECRET " * 10_000),)
+    save_chats(make_chat("Kept"), chat)
+    with closing(sqlite3.connect(default_path())) as other_window:  # which keeps the log from going
+        with other_window:  # earlier releases left such copies behind as an answer grew
+            other_window.execute("UPDATE turns SET text = text || text WHERE text LIKE 'SECRET%'")
+            if "older" in what:
+                other_window.executescript("DELETE FROM files; DELETE FROM turns WHERE text LIKE 'SECRET%'")
+        if what == "chat":
+            store.set_deleted(chat.id, True)
+        elif what == "message":
+            chat.remove(chat.turns[1])
+            store.save(chat)
+        store.erase_deleted()
+        assert [each.name for each in outrider_home.iterdir() if b"SECRET" in each.read_bytes()] == []
+    assert store.summaries("Kept")
+
+
+def test_a_disk_that_fills_during_the_rescue_leaves_the_damaged_store_in_its_place(store, told, monkeypatch):
+    def small(name, real=damage.open_file):
+        db = real(name)
+        db.execute("PRAGMA max_page_count = 16" if name.endswith(".part") else "")
+        return db
+
+    save_chats(*(make_chat(f"Chat {number}", "word " * 100) for number in range(40)))
+    default_path().write_bytes(data := default_path().read_bytes().replace(b"TABLE chats", b"TABLE \0hats"))
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="disk is full"):
+        patch.setattr(damage, "open_file", small)
+        store.summaries()
+    assert (default_path().read_bytes(), told) == (data, [])
+    assert (len(store.summaries()), len(told)) == (40, 1)
+
+
+def test_a_chat_from_a_clock_that_was_ahead_keeps_its_place_in_the_order_of_writing(store):
+    before, ahead = make_chat("before"), make_chat("ahead")
+    ahead.updated += 10**8
+    save_chats(before, ahead, make_chat("after"))
+    assert [each.title for each in store.listing()] == ["after", "ahead", "before"]
+    assert [chat.title for chat in stored_chats()] == ["after", "ahead", "before"]
+    ahead.add(make_answer("Today"), 1)
+    store.save(ahead)
+    assert (store.listing()[0].title, store.load(ahead.id).updated) == ("ahead", ahead.updated)

@@ -1,9 +1,7 @@
-import json
 import threading
 
 from outrider.errors import InputError
 from outrider.service import jobs
-from outrider.service.preferences import Preferences
 
 
 def run(work, cancel=False):
@@ -50,21 +48,3 @@ def test_a_failing_listener_is_reported_and_the_next_still_hears(monkeypatch):
     job.ended.connect(lambda: heard.append("next"))
     job.wait()
     assert heard == [ZeroDivisionError, "next"]
-
-
-def test_two_windows_keep_each_others_preferences(tmp_path):
-    one, other = (Preferences(tmp_path / "settings.json") for _ in range(2))
-    one.set("theme", "dark")
-    other.set("tint", True)
-    later = Preferences(tmp_path / "settings.json")
-    assert (later.get("theme", ""), later.get("tint", False), later.get("theme", 0)) == ("dark", True, 0)
-
-
-def test_damaged_or_newer_preferences_are_never_overwritten(tmp_path):
-    path = tmp_path / "settings.json"
-    path.write_bytes(b"\0\0\0")
-    Preferences(path).set("tint", True)
-    assert [each.read_bytes() for each in tmp_path.glob("settings.damaged*")] == [b"\0\0\0"]
-    path.write_text(newer := json.dumps({"version": 99}))
-    Preferences(path).set("tint", True)
-    assert path.read_text() == newer

@@ -32,6 +32,15 @@ class Attachment(NamedTuple):
         return f"{self.name}:\n" + fenced(self.text.removesuffix("\n"))
 
 
+class StoredTurn(NamedTuple):
+    """A turn's row as this window last read or wrote it, which tells its own changes from another's."""
+
+    text: str
+    record: str | None
+    parent: str | None
+    deleted: bool = False
+
+
 @dataclass(eq=False, slots=True)
 class Turn:
     role: Role
@@ -43,6 +52,7 @@ class Turn:
     stored_steps: int = 0
     id: str = field(default_factory=_new_id)
     deleted: bool = False
+    stored: StoredTurn | None = None
 
     @property
     def content(self) -> str:
@@ -97,11 +107,16 @@ class Chat:
     def is_blank(self) -> bool:
         return not (self.turns or self.title or self.unsent.strip() or self.unsent_attachments)
 
+    @property
+    def every_turn(self) -> list[Turn]:
+        """The versions that are not showing too."""
+        return [turn for versions in self._replies.values() for turn in versions]
+
     def restore(self, every_turn: Sequence[Turn], last_id: str | None) -> None:
         """Take the stored turns, oldest first, and show the thread that runs through `last_id`."""
         by_id = {turn.id: turn for turn in every_turn}
         for index, turn in enumerate(every_turn):
-            if turn.parent and turn.parent not in by_id:  # lost to damage, or deleted in another window
+            if turn.parent and turn.parent not in by_id:  # lost to damage
                 turn.parent = every_turn[index - 1].id if index else None
             self._replies.setdefault(turn.parent, []).append(turn)
         self._show_thread(by_id, last_id)
@@ -146,10 +161,22 @@ class Chat:
             self._move(replies, turn.id)
             siblings.insert(place, turn)
             turn.deleted, self.changed[turn.id] = False, turn
-            by_id = {each.id: each for versions in self._replies.values() for each in versions}
+            by_id = {each.id: each for each in self.every_turn}
             self._show_thread(by_id, showing[-1].id if replies else turn.id)
 
         return undo
+
+    def branch(self, turn: Turn) -> None:
+        """Make it a new version of itself, because another window has written on in the stored one."""
+        old, turn.id, turn.stored = turn.id, _new_id(), None
+        self.changed = {each.id: each for each in self.changed.values()}
+        if old in self.edits:
+            self.edits[turn.id] = self.edits.pop(old)
+        self._replies[turn.id] = self._replies.pop(old, [])
+        for reply in (*self._replies[turn.id], *self.changed.values()):  # a deleted one may yet come back
+            if reply.parent == old:
+                reply.parent, self.changed[reply.id] = turn.id, reply
+        self.updated = time.time()
 
     def can_answer_again(self, answer: Turn) -> bool:
         """Not once the message that it answered has been deleted."""

@@ -1,5 +1,7 @@
 """A chat as Markdown or JSON."""
 
+import re
+import uuid
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,6 +10,9 @@ from markdown_it import MarkdownIt
 from outrider.chat.conversation import UNTITLED, Chat, Turn
 
 JSON_VERSION = 1
+# The first character of a tag, a comment, an entity or an image, with any backslashes before it.
+_LIVE = re.compile(r"(?<!\\)(\\*)(<(?=[!?/]|[A-Za-z][\w-]*(?:[\s/>]|$))|&(?=#?\w+;)|!(?=\[))")
+_ESCAPES = {"<": "&lt;", "&": "&amp;", "!": "\\!"}
 
 
 def to_json(chat: Chat) -> dict[str, Any]:
@@ -27,7 +32,32 @@ def to_markdown(chat: Chat) -> str:
         blocks += ["## System", chat.system]
     for turn in chat.turns:
         blocks += ["## You", turn.content] if turn.role == "user" else _answer_blocks(turn)
-    return "\n\n".join(map(_closed, filter(None, blocks))) + "\n"
+    return "\n\n".join(_inert(_closed(block)) for block in blocks if block) + "\n"
+
+
+def _inert(block: str) -> str:
+    """HTML and images stay text, as in the window. Code is shown as it is, so it needs no escapes."""
+    # The parser keeps no columns, so each place gets a mark, to be looked for in the code that it finds.
+    mark = uuid.uuid4().hex
+    marked, count = _LIVE.subn(lambda found: f"{found[1]};{mark}{found.start()};", block)
+    if not count:
+        return block
+    parsers = [MarkdownIt("js-default")]
+    if "|" in block:  # in a table it ends a code span, and not every viewer has tables
+        parsers.append(MarkdownIt("js-default").disable("table"))
+    in_code = set.intersection(*(set(re.findall(rf"{mark}(\d+)", _code(each, marked))) for each in parsers))
+
+    def escape(found: re.Match[str]) -> str:
+        if str(found.start()) in in_code:
+            return found[0]
+        return found[1] + "\\" * (len(found[1]) % 2) + _ESCAPES[found[2]]
+
+    return _LIVE.sub(escape, block)
+
+
+def _code(parser: MarkdownIt, text: str) -> str:
+    tokens = (each for token in parser.parse(text) for each in token.children or [token])
+    return "\n".join(each.content for each in tokens if each.type in ("code_inline", "code_block", "fence"))
 
 
 def _closed(block: str) -> str:

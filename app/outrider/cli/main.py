@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from outrider import __version__
+from outrider import __version__, privacy
 from outrider.errors import CancelledError, InputError, OutriderError
 
 # Each is a module of this package with `add_arguments(parser)` and `execute(arguments)`,
@@ -51,7 +51,9 @@ def _dispatch(words: Sequence[str]) -> None:
         parser.add_argument("--version", action="version", version=f"outrider {__version__}")
     command = importlib.import_module(f"outrider.cli.{name}")
     command.add_arguments(parser)
-    command.execute(parser.parse_args(words))
+    arguments = parser.parse_args(words)
+    privacy.close_home()
+    command.execute(arguments)
 
 
 def main(words: Sequence[str] | None = None) -> int:

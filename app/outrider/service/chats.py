@@ -181,12 +181,13 @@ class Chats:
             self.list_changed.emit()
 
     def close(self) -> None:
-        # Another window may have typed over what this one still shows.
-        self.save_now(self.current if self.current.stored.written else None)
-        self._loop.forget(self._save_due)
+        # Another window may have typed over what this one still shows. If it deleted the chat, that stands.
+        is_stored = self._try(lambda: self._store.load(self.current.id))
+        self.save_now(self.current if is_stored and self.current.stored.written else None)
         with suppress(StoreError):
             self._store.erase_deleted()
         self._store.close()
+        self._loop.forget(self._save_due)
 
     def _change(self, change: Callable[[], object]) -> None:
         self._waiting.append(change)
@@ -220,6 +221,8 @@ class Chats:
     def _report_damage(self, text: str) -> None:
         self._lasting_trouble = text
         self._set_trouble(text)
+        if not self.current.is_blank:  # what the new store lacks of it is still here
+            self.save_soon(self.current)
 
     def _set_trouble(self, text: str) -> None:
         if text != self.trouble:

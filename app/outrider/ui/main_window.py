@@ -104,7 +104,8 @@ class MainWindow(QMainWindow):
         self.answering.stop()
         self.chat_list.finish_renaming()
         self.chats.save_now()
-        if self.chats.has_unsaved and not self._closing_anyway:
+        self.workspace.preferences.save_now()
+        if (self.chats.has_unsaved or self.workspace.preferences.has_unsaved) and not self._closing_anyway:
             event.ignore()
             self._ask_before_losing()
             return
@@ -116,6 +117,7 @@ class MainWindow(QMainWindow):
         self.hide()
         self.chats.close()
         self.workspace.close()
+        self.workspace.preferences.close()
 
     def _lay_out(self) -> None:
         sidebar = holding(column(self.navigation, self.chat_list, spacing=theme.M, margin=theme.S))
@@ -172,7 +174,7 @@ class MainWindow(QMainWindow):
         self.settings_notice.show_message(self.workspace.preferences.trouble, "warning")
 
     def _ask_before_losing(self) -> None:
-        text = "Some text could not be saved. To keep it, put right what the notice says, or export the chat."
+        text = "Some text or settings could not be saved. Put right what the notice says, or export the chat."
         box = QMessageBox(QMessageBox.Icon.Warning, "Outrider", text, QMessageBox.StandardButton.Cancel, self)
         box.addButton("Quit anyway", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(
             self.close_anyway

@@ -227,4 +227,4 @@ def test_settings_of_the_wrong_type_get_one_message(open_user, outrider_home):
     (outrider_home / "settings.json").write_text(json.dumps(stored))
     user = open_user()
     (message,) = user.notices()
-    assert "“models”, “max_tokens”" in message and user.page.composer.tint.isChecked()
+    assert "“models.context”, “max_tokens”" in message and user.page.composer.tint.isChecked()

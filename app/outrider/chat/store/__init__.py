@@ -1,23 +1,22 @@
 """Saving and finding chats."""
 
-import json
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from outrider import paths
 from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Chat, Turn
-from outrider.chat.store import database, rows, stored_files, typed
+from outrider.chat.store import damage, database, erasing, rows, stored_files
 from outrider.chat.store.database import StoreError
 from outrider.chat.store.listing import ListedChat, list_chats
+from outrider.files import locked
 
 Result = TypeVar("Result")
 
-# A deleted chat or message is erased when its window closes. This covers a window that never got to close.
-_ERASE_AFTER_SECONDS = 24 * 3600
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full",
     sqlite3.SQLITE_IOERR: "the disk is full, or failing",
@@ -39,10 +38,11 @@ class Store:
     """Every method raises StoreError when it fails, and may be tried again."""
 
     def __init__(self, path: Path | None, on_damage: Callable[[str], object]) -> None:
-        """With no path, nothing is kept. `on_damage` gets a message when a damaged file is set aside."""
+        """With no path, nothing is kept. `on_damage` gets a message when anyone sets the file aside."""
         self._path = path
         self._on_damage = on_damage
         self._connection: sqlite3.Connection | None = None
+        self._file: tuple[int, int] | None = None  # the identity of the one that is open
         self._snapshot: sqlite3.Connection | None = None  # read from while the file cannot be opened
         self._deleted: set[str] = set()  # chats and turns
 
@@ -78,13 +78,9 @@ class Store:
 
         Without `flush` it does not wait for the disk, and survives a killed app but perhaps not a power cut.
         """
-        self._write(lambda db: rows.write_chat(db, chat), flush)
-        typed.note_saved(chat)
-        for turn in chat.changed.values():
-            turn.stored_steps = len(turn.steps or ())
-            if turn.deleted:
-                self._deleted.add(turn.id)
-        chat.changed.clear()
+        written = self._write(lambda db: rows.write_chat(db, chat), flush)
+        rows.note_saved(chat, written)
+        self._deleted.update(turn.id for turn in written if turn.deleted)
 
     def rename(self, chat_id: str, title: str) -> None:
         values = database.storable(title), chat_id
@@ -100,17 +96,8 @@ class Store:
 
     def erase_deleted(self) -> None:
         """The end of undo."""
-        due = "(deleted < ? OR deleted IS NOT NULL AND id IN (SELECT value FROM json_each(?)))"
-        values = (time.time() - _ERASE_AFTER_SECONDS, json.dumps(list(self._deleted)))
-
-        def erase(db: sqlite3.Connection) -> None:
-            db.execute(f"DELETE FROM chats WHERE {due}", values)
-            # A turn's empty row stays, or a window that still shows it would write it again.
-            db.execute(f"DELETE FROM steps WHERE turn IN (SELECT id FROM turns WHERE {due})", values)
-            db.execute(f"UPDATE turns SET text = '', attachments = '[]', record = NULL WHERE {due}", values)
-            stored_files.erase_unused(db)
-
-        self._write(erase)
+        self._write(lambda db: erasing.erase(db, self._deleted))
+        self._use(erasing.scrub, writing=True)
 
     def close(self) -> None:
         for connection in filter(None, (self._connection, self._snapshot)):
@@ -127,25 +114,49 @@ class Store:
         return self._use(transact, writing=True)
 
     def _use(self, action: Callable[[sqlite3.Connection], Result], *, writing: bool = False) -> Result:
+        """Whoever writes, opens or replaces the file holds the lock, so no write goes to one set aside."""
         connect = self._connect if writing else self._connect_to_read
         try:
             try:
-                return action(connect())
+                if not writing and (db := self._snapshot or self._connection) and not self._was_replaced():
+                    return action(db)
+                with self._lock():
+                    self._follow_name()
+                    return action(connect())
             except (sqlite3.Error, UnicodeDecodeError) as error:
-                if not self._path or not database.is_damage(error):
+                if not self._path or not damage.is_damage(error):
                     raise
-            self._start_afresh(self._path)
-            return action(connect())
+            with self._lock():
+                self._start_afresh(self._path)
+                return action(connect())
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            code = database.primary_code(error)
             if code == sqlite3.SQLITE_READONLY and self._connection:
                 self.close()  # this connection would stay read-only
             cause = _CAUSES.get(code) or getattr(error, "strerror", None) or error
             raise StoreError(f"Cannot use the chat store {self._path}: {cause}.") from error
 
+    def _lock(self) -> AbstractContextManager[None]:
+        return locked(self._path) if self._path else nullcontext()
+
+    def _was_replaced(self) -> bool:
+        return bool(self._path and self._file and self._file != database.identity(self._path))
+
+    def _follow_name(self) -> None:
+        if self._was_replaced():
+            self.close()
+            self._file = None
+            self._on_damage(
+                f"The chat store {self._path} was replaced while it was open here, as happens when another "
+                "window finds it damaged. Chats are now saved in the new one."
+            )
+
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = database.connect(self._path)
+            try:
+                connection = database.connect(self._path)
+            finally:
+                self._file = database.identity(self._path) if self._path else None
             self.close()
             self._connection = connection
         return self._connection
@@ -160,10 +171,11 @@ class Store:
         return self._snapshot
 
     def _start_afresh(self, path: Path) -> None:
-        # Windows cannot rename a file that is open.
-        self.close()
-        aside = database.set_aside(path)
-        database.salvage(aside, self._connect())
+        if self._was_replaced():  # another window met the same damage first
+            self._follow_name()
+            return
+        self.close()  # Windows cannot rename a file that is open
+        aside, self._file = damage.set_aside(path), None
         self._on_damage(
             f"The chat store was damaged, and has been set aside as {aside}. "
             "Whatever could still be read is in a new one."

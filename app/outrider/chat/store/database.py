@@ -1,15 +1,15 @@
-"""The chat store's file: its schema and migrations, and setting a damaged one aside."""
+"""The chat store's file: opening it, its schema and its migrations."""
 
-import re
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from outrider.errors import OutriderError
+from outrider.files import LOCK_WAIT_SECONDS, create
 
 # Format 1 kept what was being typed in the chat's own row, where one window overwrote another's.
-_MOVE_TYPED = (
+MOVE_TYPED = (
     """INSERT OR IGNORE INTO typed SELECT id, 'message', '', unsent FROM chats WHERE unsent != ''
         UNION ALL SELECT id, 'files', '', unsent_attachments FROM chats WHERE unsent_attachments != '[]'
         UNION ALL SELECT id, 'system', '', system FROM chats WHERE system != ''
@@ -38,12 +38,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
         """CREATE TABLE typed (
             chat TEXT NOT NULL REFERENCES chats ON DELETE CASCADE, place TEXT NOT NULL,
             writer TEXT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (chat, place, writer))""",
-        *_MOVE_TYPED,
+        *MOVE_TYPED,
     ),
 ]
-_TABLES = ("chats", "turns", "steps", "files", "typed")
-_WRONG_SCHEMA = re.compile("no such (table|column)|has no column|columns but|key mismatch|ON CONFLICT clause")
-_LOCK_WAIT_SECONDS, _PAUSE_SECONDS = 3, 0.02
+_PAUSE_SECONDS = 0.02
 
 
 class StoreError(OutriderError):
@@ -64,16 +62,16 @@ def storable(text: str) -> str:
 def connect(path: Path | None) -> sqlite3.Connection:
     """Open the store at this version, making or migrating it. With no path it lives in memory."""
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            with closing(read_only(path)) as existing:
-                _refuse_newer(existing, path)
-    connection = _open(str(path or ":memory:"))
+        create(path)
+        with closing(read_only(path)) as existing:
+            _refuse_newer(existing, path)
+    connection = open_file(str(path or ":memory:"))
     try:
+        connection.execute("PRAGMA secure_delete = ON")  # off in SQLite's own builds
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA foreign_keys = ON")
-        if _version(connection) < len(MIGRATIONS):
-            _migrate(connection)
+        if version_of(connection) < len(MIGRATIONS):
+            migrate(connection)
     except BaseException:
         connection.close()
         raise
@@ -82,87 +80,35 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 def snapshot(path: Path) -> sqlite3.Connection:
     """A copy in memory, at this version, of a store that can be read but not written."""
-    copy = _open(":memory:")
+    copy = open_file(":memory:")
     try:
         # With no log there is nothing to lock, and so no need for room or the right to write.
         has_log = (log := Path(f"{path}-wal")).exists() and log.stat().st_size > 0
         with closing(read_only(path, immutable=not has_log)) as source:
             _refuse_newer(source, path)
             source.backup(copy)
-        _migrate(copy)
+        migrate(copy)
     except BaseException:
         copy.close()
         raise
     return copy
 
 
-def is_damage(error: sqlite3.Error | UnicodeDecodeError) -> bool:
-    if isinstance(error, UnicodeDecodeError):  # in SQLite's own message, which quotes the damaged schema
-        return True
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or bool(_WRONG_SCHEMA.search(str(error)))
-
-
-def set_aside(path: Path) -> Path:
-    """Rename a damaged store, with its log, to a name that is not in use."""
-    moment = time.time()
-    while (
-        aside := path.with_stem(time.strftime("chats-damaged-%Y%m%d-%H%M%S", time.localtime(moment)))
-    ).exists():
-        moment += 1
-    for ending in ("", "-wal", "-shm"):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{ending}").rename(f"{aside}{ending}")
-    return aside
-
-
-def salvage(damaged: Path, connection: sqlite3.Connection) -> None:
-    """Copy every row that can still be read, working in from both ends of each table."""
-    with closing(_with_schema_mended(damaged)) as source, connection:
-        connection.execute("BEGIN IMMEDIATE")
-        for table in _TABLES:
-            for direction in ("ASC", "DESC"):
-                with suppress(sqlite3.Error, UnicodeDecodeError):
-                    source.execute("PRAGMA writable_schema = ON")  # reads on in a file that was cut short
-                    rows = source.execute(f"SELECT * FROM {table} ORDER BY rowid {direction}")
-                    for row in rows:
-                        with suppress(sqlite3.IntegrityError):
-                            _copy_row(connection, table, row)
-        for statement in _MOVE_TYPED:
-            connection.execute(statement)
-
-
-def _with_schema_mended(damaged: Path) -> sqlite3.Connection:
-    """A copy whose tables are declared afresh, since one bad byte there hides a whole table."""
-    copy = _open("")  # a temporary file
+def identity(path: Path) -> tuple[int, int] | None:
+    """Changes when another file takes the name."""
     try:
-        with closing(read_only(damaged)) as source, closing(_open(":memory:")) as sound:
-            source.backup(copy)
-            for statements in MIGRATIONS[: _version(copy)]:
-                for statement in statements:
-                    sound.execute(statement)
-            entries = sound.execute("SELECT type, name, tbl_name, sql, rowid FROM sqlite_master").fetchall()
-        copy.execute("PRAGMA writable_schema = ON")
-        copy.executemany(
-            "UPDATE sqlite_master SET type = ?, name = ?, tbl_name = ?, sql = ? WHERE rowid = ?", entries
-        )
-        copy.execute("PRAGMA writable_schema = RESET")
-    except (sqlite3.Error, UnicodeDecodeError):
-        copy.close()
-        return read_only(damaged)
-    return copy
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_dev, found.st_ino
 
 
-def _copy_row(connection: sqlite3.Connection, table: str, row: tuple[object, ...]) -> None:
-    if table == "turns":
-        query = "INSERT OR IGNORE INTO chats VALUES (?, 'Recovered chat', '', ?, NULL, NULL, '', '[]', 0)"
-        connection.execute(query, (row[2], time.time()))
-    columns = [name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")][: len(row)]
-    connection.execute(f"INSERT INTO {table} ({','.join(columns)}) VALUES ({','.join('?' * len(row))})", row)
+def primary_code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _open(name: str, *, uri: bool = False) -> sqlite3.Connection:
-    connection = sqlite3.connect(name, _LOCK_WAIT_SECONDS, isolation_level=None, uri=uri)
+def open_file(name: str, *, uri: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(name, LOCK_WAIT_SECONDS, isolation_level=None, uri=uri)
     connection.text_factory = lambda data: data.decode(
         errors="replace"
     )  # or one bad byte fails a whole query
@@ -170,15 +116,15 @@ def _open(name: str, *, uri: bool = False) -> sqlite3.Connection:
 
 
 def read_only(path: Path, *, immutable: bool = False) -> sqlite3.Connection:
-    return _open(f"{path.absolute().as_uri()}?mode=ro&immutable={immutable:d}", uri=True)
+    return open_file(f"{path.absolute().as_uri()}?mode=ro&immutable={immutable:d}", uri=True)
 
 
-def _version(connection: sqlite3.Connection) -> int:
+def version_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _refuse_newer(connection: sqlite3.Connection, path: Path) -> None:
-    if _version(connection) > len(MIGRATIONS):
+    if version_of(connection) > len(MIGRATIONS):
         raise StoreError(
             f"The chats in {path} were saved by a newer version of Outrider, and are left untouched. "
             "Update Outrider to open them."
@@ -186,22 +132,22 @@ def _refuse_newer(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    # SQLite does not wait for this lock, which two windows that start together both want.
-    for tries_left in reversed(range(int(_LOCK_WAIT_SECONDS / _PAUSE_SECONDS))):
+    # SQLite does not wait for this lock, which a window that is searching may hold.
+    for tries_left in reversed(range(int(LOCK_WAIT_SECONDS / _PAUSE_SECONDS))):
         try:
             connection.execute("PRAGMA journal_mode = WAL")
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not tries_left:
+            if primary_code(error) != sqlite3.SQLITE_BUSY or not tries_left:
                 raise
             time.sleep(_PAUSE_SECONDS)
         else:
             return
 
 
-def _migrate(connection: sqlite3.Connection) -> None:
+def migrate(connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for statements in MIGRATIONS[_version(connection) :]:  # read again under the lock
+        for statements in MIGRATIONS[version_of(connection) :]:  # read again under the lock
             for statement in statements:
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -27,18 +28,34 @@ def list_chats(db: sqlite3.Connection, search: str, check: Callable[[], object] 
     query = """SELECT id, ifnull(CAST(title AS TEXT), ''), ifnull(CAST(updated AS REAL), 0), pinned IS 1,
             EXISTS (SELECT 1 FROM chats AS indexed_chats WHERE indexed_chats.id = chats.id)
         FROM chats NOT INDEXED WHERE deleted IS NULL AND (title IS NOT ''
-            OR EXISTS (SELECT 1 FROM typed WHERE chat = chats.id AND place != 'system'))
-        ORDER BY pinned IS 1 DESC, updated DESC"""
-    word, listed = search.strip().casefold(), []
+            OR EXISTS (SELECT 1 FROM typed WHERE chat = chats.id AND place != 'system'))"""
+    word, listed, ahead = search.strip().casefold(), [], _redated(db)
     for chat_id, title, updated, pinned, is_indexed in db.execute(query).fetchall():
         check()
         if not is_indexed:
             raise IndexDamagedError
         snippet = "" if word in title.casefold() else _find(db, chat_id, word)
         if snippet is not None:
-            sane = updated if 0 <= updated < 2**34 else 0
-            listed.append(ListedChat(chat_id, title, sane, bool(pinned), snippet))
-    return listed
+            when = ahead.get(chat_id, updated if 0 <= updated < 2**34 else 0)
+            listed.append(ListedChat(chat_id, title, when, bool(pinned), snippet))
+    return sorted(listed, key=lambda each: (each.pinned, each.updated), reverse=True)
+
+
+def _redated(db: sqlite3.Connection) -> dict[str, float]:
+    """A chat that is dated in the future counts as just after those that were written before it.
+
+    Its row keeps the date, since it may be today's clock that is wrong.
+    """
+    now, latest, redated = time.time(), 0.0, dict[str, float]()
+    if db.execute("SELECT 1 FROM chats WHERE updated > ?", (now,)).fetchone():
+        query = """SELECT id, ifnull(CAST(updated AS REAL), 0) FROM chats
+            ORDER BY (SELECT max(number) FROM turns WHERE chat = chats.id), rowid"""
+        for chat_id, updated in db.execute(query):
+            if updated > now:
+                redated[chat_id] = latest = latest + 1e-6
+            else:
+                latest = max(latest, updated)
+    return redated
 
 
 def _find(db: sqlite3.Connection, chat_id: str, word: str) -> str | None:

@@ -3,11 +3,12 @@
 import json
 import sqlite3
 import time
+from itertools import accumulate
 
 import msgspec
 
 from outrider.chat.answer_record import AnswerRecord, Step
-from outrider.chat.conversation import Chat, Turn
+from outrider.chat.conversation import Chat, StoredTurn, Turn
 from outrider.chat.store import stored_files, typed
 from outrider.chat.store.database import IndexDamagedError, storable
 from outrider.errors import InputError
@@ -37,7 +38,12 @@ def read_steps(db: sqlite3.Connection, turn: Turn) -> list[Step]:
         steps = [Step(**msgspec.structs.asdict(each)) for batch in batches for each in batch]
     except _UNREADABLE:
         return []
-    return [] if any(step.guesses.strip("dc") for step in steps) else steps
+    if any(step.guesses.strip("dc") for step in steps):
+        return []
+    if not _was_continued_elsewhere(db, turn):
+        return steps
+    ends = accumulate(sum(step.lengths) for step in steps)
+    return [step for step, end in zip(steps, ends, strict=True) if end <= len(turn.text)]
 
 
 def read_chat(db: sqlite3.Connection, chat_id: str) -> Chat | None:
@@ -50,12 +56,14 @@ def read_chat(db: sqlite3.Connection, chat_id: str) -> Chat | None:
     typed.read(db, chat)
     query = """SELECT id, parent, role, CAST(text AS TEXT), attachments, record FROM turns
         WHERE chat = ? AND deleted IS NULL ORDER BY number"""
-    turns = []
+    turns, heirs = [], _heirs(db, chat_id)
     for turn_id, parent, role, text, files, record in db.execute(query, (chat_id,)):
         if role not in ("user", "assistant", "system"):
             role = "assistant" if record else "user"
+        row = StoredTurn(text or "", record, heirs.get(parent, parent))
+        attachments = stored_files.read(db, files)
         turns.append(
-            Turn(role, text or "", parent, stored_files.read(db, files), read_record(record), id=turn_id)
+            Turn(role, row.text, row.parent, attachments, read_record(record), id=turn_id, stored=row)
         )
     for unseen in {last_turn, *(turn.parent for turn in turns)} - {None, *(turn.id for turn in turns)}:
         query = (
@@ -63,32 +71,42 @@ def read_chat(db: sqlite3.Connection, chat_id: str) -> Chat | None:
         )
         if db.execute(query, (unseen, chat_id)).fetchone():
             raise IndexDamagedError
-    chat.restore(turns, last_turn)
+    chat.restore(turns, heirs.get(last_turn, last_turn))
     return chat
 
 
-def write_chat(db: sqlite3.Connection, chat: Chat) -> None:
+def write_chat(db: sqlite3.Connection, chat: Chat) -> dict[Turn, StoredTurn]:
+    """Write only what this window has changed. The result is for `note_saved`, once it is committed."""
     is_new = not db.execute("SELECT 1 FROM chats WHERE id = ?", (chat.id,)).fetchone()
-    # A stored title stays, since another window may have renamed the chat. New turns undo a deletion there.
+    for turn in list(chat.changed.values()):
+        if _has_grown(turn) and _was_continued_elsewhere(db, turn):
+            chat.branch(turn)
+    # A stored title stays, since another window may have renamed the chat. New text undoes a deletion there.
     db.execute(
         """INSERT INTO chats VALUES (?, ?, '', ?, ?, NULL, '', '[]', 0) ON CONFLICT (id) DO UPDATE SET
-            title = iif(title = '', excluded.title, title),
-            deleted = iif(excluded.updated > updated OR ?, NULL, deleted),
-            updated = max(updated, excluded.updated), last_turn = excluded.last_turn""",
+            title = iif(title = '', excluded.title, title), deleted = iif(?, NULL, deleted),
+            updated = iif(?, excluded.updated, updated), last_turn = excluded.last_turn""",
         (
             chat.id,
             storable(chat.title),
             chat.updated,
             chat.turns[-1].id if chat.turns else None,
-            not typed.is_saved(chat),
+            any(map(_has_grown, chat.changed.values())) or not typed.is_saved(chat),
+            any(turn.stored is None for turn in chat.changed.values()),
         ),
     )
     typed.write(db, chat, whole=is_new)
-    stored = {turn_id for (turn_id,) in db.execute("SELECT id FROM turns WHERE chat = ?", (chat.id,))}
+    present = {turn_id for (turn_id,) in db.execute("SELECT id FROM turns WHERE chat = ?", (chat.id,))}
     # Turns go missing with a damaged store, or when another window erases the chat.
-    missing = {turn.id: turn for turn in chat.turns if not (turn.id in stored or turn.id in chat.changed)}
-    for turn in (missing | chat.changed).values():
-        _write_turn(db, chat, turn, first_step=turn.stored_steps if turn.id in stored else 0)
+    missing = [turn for turn in chat.every_turn if not (turn.id in present or turn.id in chat.changed)]
+    return {turn: _write_turn(db, chat, turn) for turn in (*missing, *chat.changed.values())}
+
+
+def note_saved(chat: Chat, written: dict[Turn, StoredTurn]) -> None:
+    typed.note_saved(chat)
+    for turn, row in written.items():
+        turn.stored, turn.stored_steps = row, len(turn.steps or ())
+    chat.changed.clear()
 
 
 def read_record(text: str | None) -> AnswerRecord | None:
@@ -98,15 +116,57 @@ def read_record(text: str | None) -> AnswerRecord | None:
         return None
 
 
-def _write_turn(db: sqlite3.Connection, chat: Chat, turn: Turn, first_step: int) -> None:
-    record = turn.record and storable(json.dumps(turn.record.to_json(), ensure_ascii=False))
-    files, deleted = stored_files.write(db, turn.attachments), time.time() if turn.deleted else None
-    db.execute(
-        """INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
-            parent = excluded.parent, record = excluded.record, attachments = excluded.attachments,
-            text = excluded.text, deleted = excluded.deleted""",
-        (turn.id, chat.id, turn.parent, turn.role, record, files, storable(turn.text), deleted),
-    )
-    if steps := (turn.steps or [])[first_step:]:
+def _heirs(db: sqlite3.Connection, chat_id: str) -> dict[str | None, str | None]:
+    """For each deleted turn, the nearest one above it that is left. Another window may have replied to it."""
+    query = "SELECT id, parent FROM turns WHERE chat = ? AND deleted NOT NULL"
+    heirs: dict[str | None, str | None] = dict(db.execute(query, (chat_id,)))
+    for _ in range(len(heirs).bit_length()):  # each step doubles the reach
+        heirs = {gone: heirs.get(parent, parent) for gone, parent in heirs.items()}
+    return heirs
+
+
+def _has_grown(turn: Turn) -> bool:
+    return turn.stored is None or turn.text != turn.stored.text
+
+
+def _stored_text(db: sqlite3.Connection, turn: Turn) -> str | None:
+    row = db.execute("SELECT ifnull(CAST(text AS TEXT), '') FROM turns WHERE id = ?", (turn.id,)).fetchone()
+    return row[0] if row else None
+
+
+def _was_continued_elsewhere(db: sqlite3.Connection, turn: Turn) -> bool:
+    """Whether the row holds text that this window has never shown."""
+    return bool(turn.stored and not storable(turn.stored.text).startswith(_stored_text(db, turn) or ""))
+
+
+def _write_turn(db: sqlite3.Connection, chat: Chat, turn: Turn) -> StoredTurn:
+    record = storable(json.dumps(turn.record.to_json(), ensure_ascii=False)) if turn.record else None
+    before, text, deleted = turn.stored, _stored_text(db, turn), time.time() if turn.deleted else None
+    is_as_left = before is not None and text == storable(before.text)
+    if (
+        before is None
+        or text is None
+        or _has_grown(turn)
+        or (is_as_left and read_record(before.record) != turn.record)
+        or (before.deleted and not turn.deleted and not text)  # brought back after another window erased it
+    ):
+        files = stored_files.write(db, turn.attachments)
+        db.execute(
+            """INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+                record = excluded.record, attachments = excluded.attachments, text = excluded.text,
+                deleted = excluded.deleted""",
+            (turn.id, chat.id, turn.parent, turn.role, record, files, storable(turn.text), deleted),
+        )
+        _write_steps(db, turn, turn.stored_steps if is_as_left else 0)
+    if before and turn.parent != before.parent:
+        db.execute("UPDATE turns SET parent = ? WHERE id = ?", (turn.parent, turn.id))
+    if before and turn.deleted != before.deleted:
+        db.execute("UPDATE turns SET deleted = ? WHERE id = ?", (deleted, turn.id))
+    return StoredTurn(turn.text, record, turn.parent, turn.deleted)
+
+
+def _write_steps(db: sqlite3.Connection, turn: Turn, first: int) -> None:
+    if steps := (turn.steps or [])[first:]:
         batch = msgspec.json.encode([_StoredRound(**step._asdict()) for step in steps]).decode()
-        db.execute("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", (turn.id, first_step, batch))
+        db.execute("DELETE FROM steps WHERE turn = ? AND first >= ?", (turn.id, first))
+        db.execute("INSERT INTO steps VALUES (?, ?, ?)", (turn.id, first, batch))
