@@ -140,9 +140,9 @@ def test_share_refuses_a_port_in_use(capsys, remotes):
     assert "Cannot listen on 127.0.0.1" in capsys.readouterr().err
 
 
-def test_share_warns_unless_it_listens_on_loopback():
-    assert exposure_warning("127.0.0.1") is None
-    assert "no authentication" in exposure_warning("0.0.0.0")
+def test_share_warns_of_whom_it_lets_in():
+    assert "Any account of this machine" in exposure_warning("127.0.0.1")
+    assert "Anyone who can reach" in exposure_warning("0.0.0.0")
 
 
 @pytest.mark.parametrize("layers", [1, None])

@@ -20,11 +20,11 @@ def free_address():
 
 @contextmanager
 def lenders(count):
-    """The addresses of that many `outrider share` processes."""
+    """The addresses of that many `outrider share` processes, behind the gate where one can be had."""
     if not has_rpc():
         pytest.skip("this build of llama.cpp has no remote devices")
     addresses = [free_address() for _ in range(count)]
-    command = [sys.executable, "-m", "outrider", "share", "--threads", "1", "--port"]
+    command = [sys.executable, "-m", "outrider", "share", "--threads", "1", "--host", "127.0.0.1", "--port"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     # Where there is a card, lend the processor still.
     quiet["env"] = os.environ | {"CUDA_VISIBLE_DEVICES": ""}

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,6 @@ from outrider.errors import CancelledError, OutriderError
 
 def serve(connection: "Connection[Any, Any]", stop_flag: Any, log_path: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the whole group; the parent decides
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     multiprocessing.current_process().daemon = False  # or it could not start an engine for a dry run
     _redirect_output(log_path)
     os.environ.setdefault("GGML_NO_BACKTRACE", "1")
@@ -33,6 +33,7 @@ def serve(connection: "Connection[Any, Any]", stop_flag: Any, log_path: Path) ->
             result, error = None, None
             try:
                 if session is None:
+                    _prepare(request, connection.send)
                     from outrider.engine.child.session import Session  # imports llama.cpp, which may fail
 
                     for module in pkgutil.iter_modules(__path__):  # each registers its handlers
@@ -48,6 +49,17 @@ def serve(connection: "Connection[Any, Any]", stop_flag: Any, log_path: Path) ->
                     f"The engine hit {raised!r} in {Path(place.filename).name}:{place.lineno}."
                 )
             connection.send(Outcome(result, error, session.loaded if session else None))
+
+
+def _prepare(request: object, send: Callable[[object], None]) -> None:
+    """The gate must come before any thread. Up to here, the pipe itself tells if the parent has gone."""
+    from outrider.engine.sharing import Share
+
+    if isinstance(request, Share) and request.owner_only:
+        from outrider.engine.child.gate import open_gate
+
+        open_gate(request, send)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def _exit_with_parent() -> None:

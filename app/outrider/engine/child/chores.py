@@ -1,12 +1,10 @@
 """The requests that need no loaded model."""
 
-import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from outrider.engine.child.dispatch import handle
 from outrider.engine.child.session import Session
-from outrider.engine.requests import DescribeBuild, DryRun, Quantize, Share, Sharing
-from outrider.errors import InputError, OutriderError
+from outrider.engine.requests import DescribeBuild, DryRun, Quantize
 from outrider.hardware.build import Build
 from outrider.hardware.host import usable_cores
 from outrider.records import Loaded
@@ -52,19 +50,3 @@ def _quantize(request: Quantize, session: Session) -> None:
         while wait([work], 0.1).not_done:
             session.emit(done[-1])
         work.result()
-
-
-@handle.register
-def _share(request: Share, session: Session) -> None:
-    devices.require_rpc()
-    address = f"{request.host}:{request.port}"
-    try:
-        # llama.cpp would not say why it cannot listen.
-        socket.create_server((request.host, request.port)).close()
-    except OSError as error:
-        raise InputError(f"Cannot listen on {address}: {error.strerror}.") from error
-    local = devices.local_backends()
-    lent = local[:-1] or local
-    session.emit(Sharing(tuple(backend.device.name for backend in lent)))
-    devices.serve(address, lent, request.threads or usable_cores())
-    raise OutriderError(f"llama.cpp stopped listening on {address}.")
