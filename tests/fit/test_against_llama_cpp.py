@@ -39,7 +39,8 @@ SHORT = {
 def dry_run(path, context, kv_type="f16", is_main=True):
     """The estimate, and llama.cpp's weights, cache and compute buffer in MiB."""
     settings = ModelSettings(path, 0, kv_type)
-    estimate = Footprint(inspect_model(path).shape, settings, context, is_main).place([])[HOST_ID]
+    shape = replace(inspect_model(path).shape, journal_values=0)  # it is opened on llama.cpp's kernels
+    estimate = Footprint(shape, settings, context, is_main).place([])[HOST_ID]
     snapshots = MAIN_REWIND_SNAPSHOTS * is_main
     model = LlamaModel(settings, context, 1, devices.local_backends(), snapshots=snapshots, dry_run=True)
     with closing(model):

@@ -28,12 +28,20 @@ def settings_of(pair, **others):
     return LoadSettings(ModelSettings(pair.main), ModelSettings(pair.head), 512, 1, **others)
 
 
-def test_heads_swap_in_and_out_and_leave_the_text_alone(engine, pair):
+@pytest.mark.parametrize("kernels", ["auto", "stock"])
+def test_heads_swap_in_and_out_and_leave_the_text_alone(engine, pair, kernels):
     built_in, request = pair("built-in", ring=True), Generate(HELLO, GREEDY, 7, 60)
-    loaded = engine.call(Load(replace(settings_of(built_in), draft=None, builtin_draft=False)))
+    loaded = engine.call(
+        Load(replace(settings_of(built_in), draft=None, builtin_draft=False, kernels=kernels))
+    )
     assert loaded.settings.draft is None
+    for_blocks = 7 if loaded.kernels == "stock" else None  # ours keep a journal instead
     plain = engine.call(replace(request, speculation="off")).tokens
-    for head, snapshots in ((built_in, None), (pair("dflash-hybrid", True), 7), (pair("mtp", True), None)):
+    for head, snapshots in (
+        (built_in, None),
+        (pair("dflash-hybrid", True), for_blocks),
+        (pair("mtp", True), None),
+    ):
         loaded = engine.call(SwapDraft(ModelSettings(head.head)))
         assert (loaded.settings.draft.path, loaded.settings.snapshots) == (head.head, snapshots)
         answer = engine.call(request)

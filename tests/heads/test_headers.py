@@ -95,7 +95,9 @@ def test_the_library_offers_the_built_in_head_first_also_from_its_cache():
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_the_weights_and_caches_are_those_in_llama_cpps_log(pair, name):
-    settings = LoadSettings(ModelSettings(pair(name).main), ModelSettings(pair(name).head), 4096)
+    settings = LoadSettings(
+        ModelSettings(pair(name).main), ModelSettings(pair(name).head), 4096, kernels="stock"
+    )
     question = ask(settings, [HOST])
     plan, head = make_plan(question), question.draft.head
     with (

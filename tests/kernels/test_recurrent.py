@@ -1,5 +1,6 @@
 """Gated DeltaNet and its convolution, and going back in the models that have them."""
 
+import re
 from contextlib import closing
 from ctypes import c_int, c_int64
 
@@ -7,10 +8,14 @@ import numpy as np
 import pytest
 
 from outrider.errors import CancelledError
+from outrider.fit.estimate.memory import Footprint
+from outrider.hardware.device import HOST_ID
+from outrider.models.gguf.info import inspect_model
 from outrider.runtime import cache, devices
 from outrider.runtime.kernels.graph import Graph, call
 from outrider.runtime.model import LlamaModel
 from outrider.settings import MAX_GUESSES, ModelSettings
+from outrider.units import MIB
 from tests.support.lenders import lenders
 from tests.support.operations import _input, _result
 from tests.support.stopping import flag_for_llama_cpp_alone
@@ -169,6 +174,19 @@ def test_the_journal_goes_back_in_steps_and_no_further_than_its_pass(own, hybrid
             model.rewind(asked)
             assert len(model.tokens) == left
         assert np.array_equal(model.decode(text[5:], 25), expected[5:])
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_fit_counts_the_journal_or_the_snapshots(own, hybrid, stock):
+    own.enabled.value = not stock
+    footprint = Footprint(
+        inspect_model(hybrid).shape, ModelSettings(hybrid, 0), 512, True, stock_kernels=stock
+    )
+    with opened(hybrid, snapshots=4) as model:
+        logged = sum(map(float, re.findall(r"size = +([\d.]+) MiB \(", model.log)))
+    # 31 guesses of 4 heads of 128, and a window of 3 and 32 tokens in 1,024 channels.
+    journal = 0 if stock else 4 * (31 * 4 * (2 * 128 + 16) + 35 * 1024) / MIB
+    assert footprint.place([])[HOST_ID].cache / MIB == pytest.approx(logged + journal, abs=0.02)
 
 
 def test_a_stop_in_the_middle_of_a_pass_leaves_no_trace(own, hybrid):

@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -130,6 +130,15 @@ class Footprint:
         logits = 4 * rows * (shape.vocabulary + shape.embedding) + 4 * batch * shape.embedding
         return max(4 * batch * max(feed_forward, attention) + self._mask, logits)
 
+    @cached_property
+    def _cache_on_host_alone(self) -> int:
+        """There our kernels may keep a journal in place of the snapshots."""
+        shape = self.shape
+        if not (self.is_main and shape.journal_values) or self.stock_kernels:
+            return sum(self.caches)
+        journals = 4 * shape.journal_values * sum(map(bool, shape.state_values))
+        return sum(replace(self, snapshots=0).caches) + journals
+
     @property
     def skips_flash_attention(self) -> bool:
         """When wholly on the CPU, where llama.cpp's other path is the faster. It needs a plain f16 cache."""
@@ -177,7 +186,7 @@ class Footprint:
         weights = shape.input_bytes + sum(shape.block_bytes) + shape.output_bytes
         weights -= sum(each.weights for each in usage.values()) if spans else shape.tied_bytes
         inputs = self._mask + 8 * self._batch * shape.embedding
-        cache = sum(self.caches[: on_host.stop])
+        cache = sum(self.caches[: on_host.stop]) if spans else self._cache_on_host_alone
         compute = (self.compute if host_computes else inputs) + self._tapped
         if not spans and self.skips_flash_attention:
             compute = self._compute_without_flash

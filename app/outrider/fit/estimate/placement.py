@@ -46,6 +46,8 @@ def make_plan(question: Question) -> Plan:
     # A block head's further guesses are free only while the main model can take them back.
     for snapshots in range(head.depth, MAIN_REWIND_SNAPSHOTS, -1) if plan.spare > 0 else ():
         more = _plan(replace(question, settings=replace(question.settings, snapshots=snapshots)))
+        if (more.main, more.context) == (plan.main, plan.context):  # it keeps a journal instead
+            break
         is_roomy = more.spare >= min(plan.spare, TIGHT_BELOW) and 2 * more.context >= plan.context
         if is_roomy and more.context >= min(plan.context, USEFUL_CONTEXT):
             return more

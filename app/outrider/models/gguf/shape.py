@@ -8,7 +8,7 @@ from outrider.errors import InputError
 from outrider.models.gguf import architectures
 from outrider.models.gguf.dry_run import DryRunResult, Probe
 from outrider.models.gguf.header import Header
-from outrider.settings import KvType
+from outrider.settings import MAX_CHECK_ROWS, MAX_GUESSES, KvType
 
 MAX_LAYERS = 1024
 
@@ -43,6 +43,7 @@ class Shape:
     rough: bool  # our rules may not hold for it, and llama.cpp may not even load it
     dry_run: DryRunResult | None = None  # where there is one, its sizes and refusals count
     heads: int = 0  # of attention
+    journal_values: int = 0  # for each recurrent layer, where our CPU kernels go back without snapshots
 
     @property
     def layers(self) -> int:
@@ -130,6 +131,7 @@ def read_shape(header: Header, name: str) -> Shape:
         has_rewind_snapshots=keys.architecture in architectures.REWIND_SNAPSHOTS,
         rough=not _is_ordinary(header, trunk),
         heads=heads,
+        journal_values=_journal_values(keys) if keys.architecture in architectures.JOURNALLED else 0,
     )
 
 
@@ -205,6 +207,14 @@ def _cache_values(
         else 0
         for index in range(keys.blocks)
     ]
+
+
+def _journal_values(keys: _Keys) -> int:
+    """Each head's key, delta and decay for every guess, and all that the pass's convolution read."""
+    inner, heads = keys.number("ssm.inner_size"), keys.number("ssm.time_step_rank")
+    channels = inner + 2 * keys.number("ssm.group_count") * keys.number("ssm.state_size")
+    history = max(keys.number("ssm.conv_kernel") - 1, 0)
+    return MAX_GUESSES * (2 * inner + 16 * heads) + (history + MAX_CHECK_ROWS) * channels
 
 
 def _state_values(keys: _Keys) -> int:
