@@ -46,6 +46,8 @@ def _package_sections(bundled: set[Path]) -> Iterator[tuple[str, str]]:
         # PyInstaller's own part of the bundle is the program that starts it.
         if package.name == "pyinstaller" or (package.name != "outrider" and not bundled.isdisjoint(files)):
             named = package.metadata.get_all("License-Expression") or package.metadata.get_all("License")
+            topics = package.metadata.get_all("Classifier") or []
+            named = named or [each.rpartition(":: ")[2] for each in topics if each.startswith("License ::")]
             texts = _read(file for file in files if _LICENCE_FILE.match(file.name))
             yield f"{package.name} {package.version}", texts or f"Licence: {', '.join(named or ['see PyPI'])}"
 

@@ -9,7 +9,8 @@ MIXED = "naïve = 'Željko 田中 😀'\nprint(naïve)\n"
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((MIXED, each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *((MIXED, each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
+        ("plain = 1\nprint(plain)\n", "utf-16-le"),
         ("これは古い文字コードで保存された、ごく普通のテキストファイルです。\n", "cp932"),
         ("BMI,age\n22,40\n", "utf-8"),
         ("One page\n\fThe next\n", "ascii"),
@@ -28,6 +29,8 @@ def test_reads_what_editors_save(tmp_path, text, encoding, line_end):
     ("text", "encoding"),
     [
         ("name,price\nTea,£3\nCake,£5\n", "cp1252"),
+        ("Größe der Übung: naïve café, £3.\0\nSecond line here.\n", "utf-8"),
+        (MIXED, "utf-16-be"),
         ("item;temp\nA;20°C\nB;5µm\n", "cp1252"),
         ("Voilà un été très chaud à Besançon, où les élèves préfèrent la forêt à l'école.\n", "latin-1"),
         pytest.param(
@@ -35,7 +38,7 @@ def test_reads_what_editors_save(tmp_path, text, encoding, line_end):
         ),
     ],
 )
-def test_a_doubtful_code_page_has_to_be_named(tmp_path, text, encoding):
+def test_a_doubtful_encoding_has_to_be_named(tmp_path, text, encoding):
     (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
     with pytest.raises(UnsureEncodingError, match=r"a\.csv .*--encoding"):
         read_text(path)

@@ -8,6 +8,7 @@ from outrider.errors import InputError
 MAX_BYTES = 16 * 2**20
 # chardet gives 0.8 and more to what the bytes prove, and has given 0.58 to a wrong code page.
 _SURE = 0.7
+_UNMARKED = ("-le", "-be")  # UTF-16 with no byte order mark, which one stray NUL can suggest
 _COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 
@@ -51,7 +52,8 @@ def detect_encoding(data: bytes, name: str) -> str:
     if found["encoding"] is None and b"\0" in data:
         raise InputError(f"{name} is not a text file in any known encoding. Save it as UTF-8 and try again.")
     guess = found["encoding"] or "utf-8"
-    if data.isascii() or (found["encoding"] and found["confidence"] >= _SURE):  # ASCII leaves no choice
+    is_sure = found["encoding"] and found["confidence"] >= _SURE and not guess.endswith(_UNMARKED)
+    if is_sure or data.isascii():  # ASCII leaves no choice
         return guess
     raise UnsureEncodingError(name, guess)
 

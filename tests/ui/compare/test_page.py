@@ -15,6 +15,7 @@ from outrider.measure.results.records import Evidence, Fork
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import ModelSettings, Sampling
 from outrider.ui import theme
+from outrider.ui.chat.attachment_view import EncodingDialog
 from outrider.ui.compare.charts import PositionChart
 from outrider.ui.compare.page import ComparePage
 from tests.support import races
@@ -143,6 +144,12 @@ def test_compare_this_kinds_and_tuning(qtbot, page, workspace, tiny_draft, tmp_p
     path.write_text('{"prompt": "ba"}\n{"prompt"\n')
     kinds.open_file(path)
     assert "own.jsonl, line 2" in page.notice.text()
+    path.write_bytes('"£3"'.encode("cp1252"))
+    kinds.open_file(path)
+    dialog = kinds.findChild(EncodingDialog)
+    dialog.encodings.setCurrentText("Western (Windows-1252)")
+    dialog.use_button.click()
+    assert '"prompt": "£3"' in kinds.own.toPlainText()
     path.write_bytes('{"name": "two", "prompt": "ba\\nbe\\u2028"}\r\n\r\n'.encode("utf-16"))
     kinds.open_file(path)
     (own,) = press(qtbot, page, kinds.start_button).races

@@ -17,6 +17,7 @@ _PARAGRAPH_STEP = 1.75
 _STRIKE_HEIGHTS = 0.15, 0.5
 
 _PROSE_LINES, _PROSE_LETTERS = 5, 25  # the least that a column of running text has, and each of its lines
+_MOST_COLUMNS = 20
 _WIDEST = 400  # characters, beyond which nothing is lined up
 _MOST_STROKES = 50  # through one cell; more are hatching
 
@@ -37,18 +38,10 @@ def laid_out(glyphs: list[Glyph], rules: list[Box], notes: list[tuple[Box, str]]
     cells = [_cell(part, rules) for line in _lines(glyphs) for part in _split_at_gaps(line)]
     sections = _sections(cells)
     size = median(each.size for each in glyphs) if glyphs else 10
-    pitch = (
-        median((each.right - each.left) / len(each.text) for each in cells for _ in each.text) if cells else 5
-    )
-    starts = [(min(each.left for each in part), max(each.baseline for each in part)) for part in sections[1:]]
-    for box, text in notes:
-        inside = (
-            n
-            for n, (left, top) in enumerate(starts[:_WIDEST], 1)
-            if box.right > left + size and box.left > left - size and box.bottom < top
-        )
-        sections[max(inside, default=0)] += _note_cells(box, text, size)
-    text = "\n\n".join(_set(_rows(each), max(pitch, 1)) for each in sections)
+    widths = [(each.right - each.left) / len(each.text) for each in cells for _ in each.text]
+    _add_notes(sections, notes, size)
+    pitch = max(median(widths or [size / 2]), 1)
+    text = "\n\n".join(_set(_rows(each), pitch) for each in sections)
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")  # PDFium gives halves
 
 
@@ -133,10 +126,21 @@ def _is_prose(cells: list[_Cell]) -> bool:
     return sum(steps) >= _PROSE_LINES - 1
 
 
-def _note_cells(box: Box, text: str, size: float) -> Iterator[_Cell]:
-    first = max(_height(box) - 0.3 * size, box.top - 1.5 * size)
-    for number, line in enumerate(text.splitlines()):
-        yield _Cell(line, box.left, box.right, first - number * size, size)
+def _add_notes(sections: list[list[_Cell]], notes: list[tuple[Box, str]], size: float) -> None:
+    """Each goes into the last column of prose that begins above it and not to its right."""
+    corners = [
+        (min(each.left for each in cells), max(each.baseline for each in cells))
+        for cells in sections[1:_MOST_COLUMNS]
+    ]
+    for box, text in notes:
+        inside = (
+            n for n, (left, top) in enumerate(corners, 1) if box.left > left - size and box.bottom < top
+        )
+        first = max(_height(box) - 0.3 * size, box.top - 1.5 * size)  # a tall box is filled from its top
+        sections[max(inside, default=0)] += (
+            _Cell(line, box.left, box.right, first - n * size, size)
+            for n, line in enumerate(text.splitlines())
+        )
 
 
 def _rows(cells: list[_Cell]) -> list[list[_Cell]]:
