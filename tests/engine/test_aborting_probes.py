@@ -21,8 +21,8 @@ def ordinary_files_are_known_to_load():
     """Here they are not."""
 
 
-def write_mixture(path, pre_tokenizer):
-    width, inner, experts, layers = 128, 32, 8, 24
+def write_mixture(path, pre_tokenizer, experts=8):
+    width, inner, layers = 128, 32, 24
     writer = tiny.begin(path, "granitemoe", width, layers=layers)
     writer.kv_data[0]["granitemoe.feed_forward_length"] = gguf.GGUFValue(inner, gguf.GGUFValueType.UINT32)
     writer.add_expert_count(experts)
@@ -58,6 +58,12 @@ def test_such_a_cache_is_refused_for_an_ordinary_file_too_and_the_loaded_model_l
     engine.call(Load(LoadSettings(ModelSettings(path), None, 512, 1)))
     with pytest.raises(InputError, match=r"cannot have a q8_0 cache.*Use the f16 cache"):
         engine.call(SwapDraft(ModelSettings(path, kv_type="q8_0")))
+    assert len(engine.call(HELLO).tokens) == 3
+
+
+def test_we_do_not_switch_flash_attention_off_where_the_graph_would_overflow(tmp_path, engine):
+    path = write_mixture(tmp_path / "busy.gguf", "default", experts=12)
+    engine.call(Load(LoadSettings(ModelSettings(path), None, 512, 1, kernels="stock")))
     assert len(engine.call(HELLO).tokens) == 3
 
 

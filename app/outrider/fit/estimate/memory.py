@@ -144,7 +144,9 @@ class Footprint:
         """When wholly on the CPU, where llama.cpp's other path is the faster. It needs a plain f16 cache."""
         shape = self.shape
         is_plain = any(shape.cache_values) and not (shape.rough or self.head or any(shape.windows))
-        return self.stock_kernels and is_plain and self.settings.kv_type == "f16"
+        # That path has more nodes, as has each expert in use, and llama.cpp aborts when its graph is full.
+        has_room = shape.experts_used <= 8
+        return self.stock_kernels and is_plain and has_room and self.settings.kv_type == "f16"
 
     @property
     def _compute_without_flash(self) -> int:
