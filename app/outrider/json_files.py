@@ -6,6 +6,7 @@ read nor overwritten. One that is not JSON, or has a wrong type, is damaged: a w
 
 import json
 import math
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,7 +40,13 @@ def to_plain(value: object) -> Any:
 
 def from_plain(data: object, kind: type[Value]) -> Value:
     """Raises ValueError, or the InputError of a record that checks its ranges."""
-    return msgspec.convert(data, kind, dec_hook=lambda _, text: Path(text))
+    return msgspec.convert(data, kind, dec_hook=_path)
+
+
+def _path(_: type, text: str) -> Path:
+    if b"\0" in os.fsencode(text):  # which itself refuses what no file can be called
+        raise ValueError("not a path")
+    return Path(text)
 
 
 def _number(text: str) -> float:

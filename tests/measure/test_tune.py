@@ -177,22 +177,22 @@ def test_only_leaders_are_run():
 
 @pytest.mark.parametrize(
     ("speeds", "pick"),
-    [({}, "auto"), ({"auto": 11.2}, "copy"), ({"auto": 19.9, "copy": 19.5}, "copy"), ({"off": 25.0}, "off")],
+    [({}, "auto"), ({"auto": 11.2}, "copy"), ({"auto": 19.9, "copy": 19.5}, "copy"), ({"off": 25.0}, "auto")],
 )
-def test_a_near_tie_goes_to_the_simpler_setting(speeds, pick):
+def test_one_prompt_picks_auto_and_in_a_near_tie_no_draft(speeds, pick):
     assert tuning(**speeds).pick.speculation == pick
 
 
 @pytest.mark.parametrize(
     ("met", "pick", "said"),
     [
-        ((), "auto", "only if it clearly wins"),
-        (duels(0.67, 2)[:1], "auto", "4 guesses ran at 0.67× (0.65–0.69×) on prose."),
-        (duels(1.5, 2)[:1], "auto", "only if it clearly wins"),
+        ((), "auto", "not clearly won"),
+        (duels(0.67, 2)[:1], "auto", "it ran at 0.67× (0.65–0.69×) on prose."),
+        (duels(1.5, 2)[:1], "auto", "not clearly won"),
         (duels(1.5, 0.9), "auto", "0.90× (0.88–0.92×) on code"),
         (duels(1.04, 1.5), "auto", "1.04×"),
         ((Duel("prose", ((11, 10), (20, 10), (12, 10))), duels(2, 2)[1]), "auto", "on prose"),
-        (duels(1.2, 1.3), 4, "It also ran at 1.20× (1.17–1.23×) on prose and 1.30×"),
+        (duels(1.2, 1.3), 4, "it also ran at 1.20× (1.17–1.23×) on prose and 1.30×"),
     ],
 )
 def test_a_fixed_length_must_clearly_win_on_prose_and_on_code(met, pick, said):

@@ -93,7 +93,9 @@ def test_an_odd_version_costs_nothing(path, version):
 
 
 @pytest.mark.parametrize(
-    "odd", ["NaN", "-Infinity", "1e999", "9" * 5000, '"x"', "true", "[1]", '{"a": {"b": {"c": {}}}}'], ids=len
+    "odd",
+    ["NaN", "-Infinity", "1e999", "9" * 5000, "9" * 12, '"x"', "true", "[1]", '{"a": {"b": {"c": {}}}}'],
+    ids=len,
 )
 def test_an_odd_value_costs_only_itself_however_deep_it_lies(path, odd):
     models = {"context": "ODD", "threads": 3, "main": {"kv_type": "ODD", "gpu_layers": 7, "path": "a.gguf"}}
@@ -115,3 +117,11 @@ def test_an_odd_value_costs_only_itself_however_deep_it_lies(path, odd):
         workspace.choose(main=ModelSettings(Path("b.gguf")))
         assert workspace.choice.context == 512
     assert Preferences().get("theme", "") == "dark" and not list(path.parent.glob("*damaged*"))
+
+
+@pytest.mark.parametrize("name", ["a\0.gguf", 5, None])
+def test_a_path_that_no_file_can_have_costs_only_its_model(path, name):
+    path.write_text(
+        json.dumps({"models": {"main": {"path": "a.gguf"}, "draft": {"path": name}, "threads": 3}})
+    )
+    assert Preferences().get("models", Choice()) == Choice(ModelSettings(Path("a.gguf")), threads=3)

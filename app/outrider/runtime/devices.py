@@ -106,7 +106,7 @@ def remote_backends(address: str) -> list[Backend]:
 def unreachable(address: str) -> str:
     return (
         f"The remote device {address} is unreachable or busy. Check that 'outrider share' is running "
-        "there, and that nothing else is using it."
+        "there, under the account that you connect as, and that nothing else is using it."
     )
 
 

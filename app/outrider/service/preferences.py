@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 _RETRY_SECONDS = 2.0
 _BOOKKEEPING = ("open_chat", "load_at_start", "layout", "side_panel")  # not worth a notice if they are lost
-_UNFIT = (InputError, LookupError, TypeError, ValueError)
+_UNFIT = (InputError, LookupError, RecursionError, TypeError, ValueError)
 _DEEPEST = 3  # a table of choices, each with models, each with settings
 
 
@@ -134,10 +134,16 @@ def _put(values: dict[str, Any], key: str, name: str | None, value: object) -> N
 
 def _read(default: Value, parse: Callable[[Any], Value], stored: object) -> Value:
     value = parse(stored)
-    # Python takes true for 1, and Qt's fields hold 32 bits.
-    if isinstance(value, int) and not isinstance(default, bool) and (value is True or abs(value) >= 2**31):
+    if (value is True and not isinstance(default, bool)) or _overflows(stored):  # Python takes true for 1
         raise ValueError(stored)
     return value
+
+
+def _overflows(stored: object) -> bool:
+    """The window's fields hold 32 bits, apart from the seed's."""
+    if isinstance(stored, dict):
+        return any(_overflows(value) for name, value in stored.items() if name != "seed")
+    return isinstance(stored, int) and abs(stored) >= 2**31
 
 
 def _fits(read: Callable[[Any], object], stored: object) -> bool:

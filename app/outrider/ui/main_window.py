@@ -160,7 +160,7 @@ class MainWindow(QMainWindow):
         stored: dict[str, str] = self.workspace.preferences.get("layout", {})
         for name, (_, restore) in self._layout_parts().items():
             if name in stored:
-                restore(QByteArray.fromBase64(str(stored[name]).encode()))
+                restore(QByteArray.fromBase64(str(stored[name]).encode(errors="replace")))
         self.chat.side.setHidden(not self.workspace.preferences.get("side_panel", True))
 
     def _compare(self, prompt: Prompt, sampling: Sampling | None) -> None:

@@ -228,3 +228,16 @@ def test_settings_of_the_wrong_type_get_one_message(open_user, outrider_home):
     user = open_user()
     (message,) = user.notices()
     assert "“models.context”, “max_tokens”" in message and user.page.composer.tint.isChecked()
+
+
+def test_a_named_prompt_that_cannot_be_saved_gets_a_notice_and_quitting_asks(open_user, outrider_home):
+    user = open_user()
+    (blocker := outrider_home / "settings.json").unlink(missing_ok=True)
+    blocker.mkdir()
+    user.workspace.preferences.set_entry("system_prompts", "Lawyer", "You review contracts.")
+    assert "named prompts are saved once" in user.window.settings_notice.text()
+    assert not user.window.close()
+    user.window.findChild(QMessageBox).reject()
+    blocker.rmdir()
+    user.close()
+    assert "You review contracts." in blocker.read_text()

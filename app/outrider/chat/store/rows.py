@@ -49,7 +49,7 @@ def read_steps(db: sqlite3.Connection, turn: Turn) -> list[Step]:
 def read_chat(db: sqlite3.Connection, chat_id: str) -> Chat | None:
     query = """SELECT CAST(title AS TEXT), iif(updated BETWEEN 0 AND 1e10, updated, 0), last_turn FROM chats
         WHERE id = ? AND deleted IS NULL"""
-    if not (row := db.execute(query, (chat_id,)).fetchone()):
+    if not (row := db.execute(query, (storable(chat_id),)).fetchone()):
         return None
     title, updated, last_turn = row
     chat = Chat(title or "", updated=updated, id=chat_id)

@@ -133,7 +133,7 @@ class Draft:
 
 @dataclass(frozen=True, slots=True)
 class Duel:
-    """A fixed length against the best setting that has none, on a built-in prompt."""
+    """A fixed length against the best Auto, on a built-in prompt."""
 
     work: Work
     speeds: tuple[tuple[float, float], ...]  # of the length and of its rival, for each repeat
@@ -160,7 +160,8 @@ class Trial:
 
     @property
     def is_fixed(self) -> bool:
-        return isinstance(self.speculation, int)
+        """Off counts as a length of none."""
+        return self.speculation not in ("auto", "copy")
 
     @property
     def speed(self) -> float:
@@ -192,10 +193,10 @@ class Tuning:
 
     @property
     def best_adaptive(self) -> Trial | None:
-        """The best measured setting that is no fixed length, and no draft that did nothing."""
+        """The best measured Auto: with a draft that it used, or on copies alone."""
         measured = [each for each in self.ranked if each.measured and not (each.sat_out or each.is_fixed)]
         close = [each for each in measured if each.speed >= _NEAR_TIE * measured[0].speed]
-        return min(close, key=lambda each: (each.draft is not None, each.speculation == "off"), default=None)
+        return min(close, key=lambda each: each.draft is not None, default=None)
 
     @property
     def pick(self) -> Trial | None:
@@ -205,7 +206,7 @@ class Tuning:
             won = {duel.work for duel in trial.duels if duel.is_won}
             if won.issuperset(WORKS) and adaptive and trial.speed > adaptive.speed:
                 return trial
-        return adaptive
+        return adaptive or next((each for each in self.trials if each.speculation == "off"), None)
 
     def gain(self, trial: Trial) -> float:
         return trial.speed / next(each.speed for each in self.trials if each.speculation == "off")

@@ -159,21 +159,19 @@ def _survey_report(survey: Survey) -> Report:
 
 def _why_picked(tuning: Tuning, pick: Trial) -> list[str]:
     if pick.is_fixed:
-        return [f"It also ran at {_duels_text(pick)}, against the best setting with no fixed length."]
+        return [f"Against Auto it also ran at {_duels_text(pick)}."] * bool(pick.duels)
     faster = [
         each for each in tuning.ranked if each.measured and not each.sat_out and each.speed > pick.speed
     ]
     notes = []
     if fixed := [each for each in faster if each.is_fixed]:
-        tried = next((each for each in fixed if each.duels), None)
+        rival = next((each for each in fixed if each.duels), fixed[0])
+        found = f": against the pick it ran at {_duels_text(rival)}" * bool(rival.duels)
         notes.append(
-            "A fixed length was faster here, but is picked only if it clearly wins on code and on prose."
+            f"“{trial_name(rival)}” was faster here, but has not clearly won on code and on prose{found}."
         )
-        if tried:
-            notes.append(f"Against the pick, {trial_name(tried)} ran at {_duels_text(tried)}.")
     if len(faster) > len(fixed):
-        merit = "needs no draft" if any(each.draft and not each.is_fixed for each in faster) else "adapts"
-        notes.append(f"The pick is within 3% of the fastest{' other setting' * bool(fixed)}, and {merit}.")
+        notes.append("The pick is within 3% of the best draft with Auto, and needs none.")
     return notes
 
 

@@ -105,9 +105,7 @@ class TuneTab(TableTab):
         workspace.set_speculation("auto" if trial.speculation == "copy" else trial.speculation)
         if not workspace.ready:
             workspace.load()
-        doubt = " A fixed length may be slower on other work." * (
-            trial.is_fixed and trial != self.result.pick
-        )
+        doubt = " It may be slower than Auto on other work." * (trial.is_fixed and trial != self.result.pick)
         self.applied.emit(f"Applied: {trial_name(trial)}.{doubt}")
 
 
