@@ -9,7 +9,7 @@ from typing import Any
 from outrider.decoding.records import Activity, Origin, Stop
 from outrider.hardware.device import HOST_ID
 from outrider.hardware.device import Placement as Placement
-from outrider.prompting.calls import Calls
+from outrider.prompting.calls.format import Calls
 from outrider.prompting.reader import AnswerReader
 from outrider.settings import LoadSettings, Sampling, Speculation
 
@@ -30,11 +30,12 @@ class PromptFacts:
     opens_thinking: bool  # the prompt ends inside the model's thinking
     # `Generate` only: the seconds that checking 0, 1, 2... guesses is expected to take after this prompt.
     check_costs: tuple[float, ...] = field(default=(), compare=False, repr=False)
-    answer_format: str = ""  # with `opens_thinking` and `calls`, what an `AnswerReader` needs
+    answer_format: str = ""
     calls: Calls | None = None
+    json_reply: bool = False
 
     def reader(self) -> AnswerReader:
-        return AnswerReader(self.answer_format, self.opens_thinking, self.calls)
+        return AnswerReader(self.answer_format, self.opens_thinking, self.calls, self.json_reply)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,7 @@ class Answer:
         """The text as thinking, reply and tool calls."""
         reader = self.prompt.reader()
         reader.feed(self.text)
-        reader.finish()
+        reader.finish(cut=self.stop != "end")
         return reader
 
     @property

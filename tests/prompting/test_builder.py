@@ -54,9 +54,11 @@ def model(tmp_path):
         ("{{ messages[0].content | tojson }}", '"é<b>"'),
         ("{{ [1] | tojson(indent=1) }}", "[\n 1\n]"),
         ("{{ '-' * 3 }}{{ 2 ** 3 }}{{ eos_token }}", "---8<|im_end|>"),
+        ("{{ 'a' + 1 + {'b': none} + nothing.more }}", 'a1{"b": null}'),
+        ("{% set all = [] %}{% set _ = all.append(1) %}{{ all | map('string') | tojson }}", '["1"]'),
     ],
 )
-def test_has_what_templates_written_for_transformers_expect(model, source, expected):
+def test_has_what_templates_written_for_transformers_or_llama_cpp_expect(model, source, expected):
     assert model(source).text(chat("é<b>", now=datetime(2031, 5, 3))) == expected
 
 
@@ -64,7 +66,6 @@ def test_has_what_templates_written_for_transformers_expect(model, source, expec
     ("source", "cause"),
     [
         ("{{ ''.__class__.__mro__ }}", "sandbox"),
-        ("{{ messages.append(1) }}", "sandbox"),
         (
             "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
             "ran for more than",

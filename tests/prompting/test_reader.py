@@ -5,10 +5,14 @@ import random
 
 import pytest
 
-from outrider.prompting.calls import CALL_FORMATS, Calls, forced
+from outrider.prompting.calls.format import Calls
+from outrider.prompting.deltas import CallArguments, CallStart, InvalidCall, Text
+from outrider.prompting.dialect import Dialect
 from outrider.prompting.formats import FORMATS
 from outrider.prompting.message import Tool, ToolCall
-from outrider.prompting.reader import AnswerReader, Text, read_answer
+from outrider.prompting.reader import AnswerReader, read_answer
+from outrider.prompting.template import ChatTemplate
+from tests.support.templates import OWN
 
 FIND = Tool("find", "", {"properties": {"text": {"type": "string"}, "limit": {"type": "integer"}}})
 TOOLS = (FIND, Tool("clock"))
@@ -26,7 +30,9 @@ def parts(reader):
 
 def read(text, *options):
     """At once and a character at a time, which must agree."""
-    whole, streamed = read_answer(text, *options), AnswerReader(*options)
+    whole, streamed = AnswerReader(*options), AnswerReader(*options)
+    whole.feed(text)
+    whole.finish()
     deltas = [delta for each in text for delta in streamed.feed(each)] + streamed.finish()
     assert parts(streamed) == parts(whole), text
     assert [each for each in deltas if isinstance(each, ToolCall)] == streamed.tool_calls
@@ -115,90 +121,131 @@ def test_text_is_passed_on_as_soon_as_it_cannot_be_a_marker():
     assert reader.feed("b</think>c ") == [Text("thinking", " <b"), Text("reply", "c ")]
 
 
+def calls_of(name, **options):
+    dialect = Dialect(ChatTemplate(OWN[name], "", ""), ())
+    return Calls(dialect.tool_use.format, TOOLS, **options)
+
+
 CALLS = {
     "hermes": '<tool_call>\n{"name": "find", "arguments": {"text": "12", "limit": 3}}\n</tool_call>',
-    "qwen-coder": "<tool_call>\n<function=find>\n<parameter=text>\n12\n</parameter>\n"
+    "tags": "<tool_call>\n<function=find>\n<parameter=text>\n12\n</parameter>\n"
     "<parameter=limit>\n3\n</parameter>\n</function>\n</tool_call>",
-    "seed": "<seed:tool_call><function=find><parameter=text>12</parameter><parameter=limit>3</parameter>"
-    "</function></seed:tool_call>",
-    "glm": "<tool_call>find<arg_key>text</arg_key><arg_value>12</arg_value>"
-    "<arg_key>limit</arg_key><arg_value>3</arg_value></tool_call>",
-    "gemma-4": '<|tool_call>call:find{text:<|"|>12<|"|>,limit:3}<tool_call|>',
-    "mistral": '[TOOL_CALLS]find[ARGS]{"text": "12", "limit": 3}',
-    "mistral-nemo": '[TOOL_CALLS][{"name": "find", "arguments": {"text": "12", "limit": 3}}]',
-    "harmony": "<|channel|>commentary to=functions.find <|constrain|>json<|message|>"
-    '{"text": "12", "limit": 3}',
-    "llama": '{"name": "find", "parameters": {"text": "12", "limit": 3}}',
+    "harmony": '<|channel|>commentary to=functions.find <|constrain|>json<|message|>{"text":"12","limit":3}',
+    "bare": '{"name": "find", "parameters": {"text": "12", "limit": 3}}',
+    "marked": "<go>find{text:<q>12<q>,limit:3}</go>",
 }
+FORMAT = {name: calls_of(name) for name in CALLS}
 FOUND = ("find", {"text": "12", "limit": 3})
 
 
-@pytest.mark.parametrize("name", CALL_FORMATS)
-def test_calls_are_read_after_thinking_in_pairs_and_when_forced(name):
+@pytest.mark.parametrize("name", CALLS)
+def test_calls_are_read_after_thinking_and_in_pairs(name):
     call, harmony = CALLS[name], name == "harmony"
     answer_format = "harmony" if harmony else "think"
     text = f"{ANALYSIS}{call}{NEXT}{call}" if harmony else f"<think>why</think>\n{call}\n{call}"
-    assert read(text, answer_format, False, Calls(name, TOOLS)) == ("why", "", [FOUND, FOUND])
-    for tools in (TOOLS, (FIND,)):
-        calls, whole = forced(name, tools), call.replace("[{", "{").removesuffix("]")
-        if name == "seed":
-            whole = whole.replace("><function=find>", ">\n<function=find>\n")
-        assert whole.startswith(calls.begun)
-        assert read(whole.removeprefix(calls.begun), answer_format, False, calls) == ("", "", [FOUND])
-
-
-def test_qwen_coder_may_leave_out_the_opening_tag():
-    text = CALLS["qwen-coder"].replace("<tool_call>", "Sure.")
-    assert read(text, "", False, Calls("qwen-coder", TOOLS)) == ("", "Sure.", [FOUND])
-
-
-def test_a_forced_call_may_end_with_its_arguments():
-    calls = forced("hermes", (FIND,))
-    assert calls.schema["properties"] == FIND.parameters["properties"]
-    assert read('{"text": "12", "limit": 3}', "", False, calls)[2] == [FOUND]
-
-
-def test_references_in_a_tools_schema_still_resolve_among_several_tools():
-    tool = Tool(
-        "go", "", {"properties": {"to": {"$ref": "#/$defs/place"}}, "$defs": {"place": {"enum": [1]}}}
-    )
-    found = schema = forced("llama", (FIND, tool)).schema
-    for key in schema["anyOf"][1]["properties"]["parameters"]["properties"]["to"]["$ref"].split("/")[1:]:
-        found = found[int(key) if key.isdigit() else key]
-    assert found == {"enum": [1]}
-
-
-def test_a_call_may_follow_text_and_hold_its_own_closing_tag():
-    text = 'Sure.\n<tool_call>{"name": "find", "arguments": {"text": "a</tool_call>b"}}</tool_call>'
-    assert read(text, "", False, Calls("hermes", TOOLS)) == (
-        "",
-        "Sure.",
-        [("find", {"text": "a</tool_call>b"})],
-    )
+    assert read(text, answer_format, False, FORMAT[name]) == ("why", "", [FOUND, FOUND])
+    assert read(text, answer_format, False, calls_of(name, parallel=False)) == ("why", "", [FOUND])
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("hermes", '<tool_call>{"name": "find", "argu'),
-        ("hermes", "<tool_call>[1]</tool_call>"),
-        ("hermes", "Write `<tool_call>` first."),
-        ("llama", '{"name": "Ada", "born": 1815}'),
-        ("qwen-coder", "<tool_call><function=find>what</function></tool_call>"),
+        (
+            "hermes",
+            '<tool_call>{\n  "name":"find",\n  "arguments":{"limit":3,"text":"\\u00312"}\n}</tool_call>',
+        ),
+        ("tags", CALLS["tags"].replace("<tool_call>", "").replace("</tool_call>", "")),
+        ("tags", CALLS["tags"].replace("\n", "")),
+        ("tags", CALLS["tags"].replace("3\n</parameter>", "3")),
+        ("bare", "<|python_tag|>" + CALLS["bare"].replace("{", '{"type": "function", ', 1)),
     ],
 )
-def test_what_is_no_call_is_shown_as_written(name, text):
-    assert read(text, "", False, Calls(name, TOOLS)) == ("", text, [])
+def test_what_models_vary_in_makes_no_difference(name, text):
+    assert read(f"{text}\n{text}", "", False, FORMAT[name]) == ("", "", [FOUND, FOUND])
+
+
+@pytest.mark.parametrize("name", ["hermes", "tags"])
+def test_a_call_may_follow_text_and_hold_its_own_closing_tags(name):
+    value = "a</parameter> b</function></tool_call></think>"
+    text = "Sure.\n" + CALLS[name].replace("12", value)
+    assert read(text, "", False, FORMAT[name]) == ("", "Sure.", [("find", {"text": value, "limit": 3})])
+
+
+def test_a_call_in_thinking_counts_only_for_models_that_call_from_there():
+    assert read(f"why{CALLS['tags']}", "think", True, FORMAT["tags"]) == ("why", "", [FOUND])
+    assert read(f"why{CALLS['hermes']}", "think", True, FORMAT["hermes"]) == (f"why{CALLS['hermes']}", "", [])
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_arguments_stream_and_a_cut_call_is_never_passed_on(name):
+    text = CALLS[name].replace("12", "a long text")
+    for end in range(text.index("long") + 4, text.rindex("3") + 2):
+        reader = AnswerReader("harmony" * (name == "harmony"), False, FORMAT[name])
+        start, *pieces = reader.feed(text[:end]) + reader.finish(cut=True)
+        if reader.tool_calls:  # its last brace is all that this format has
+            assert name == "harmony" and end == len(text)
+            continue
+        assert (start.name, reader.reply) == ("find", "")
+        assert {type(each) for each in pieces} == {CallArguments}
+        sent = "".join(each.text for each in pieces)
+        assert sent.startswith('{"text": "a long') and not sent.endswith("}")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("hermes", "Write `<tool_call>` first.", ""),
+        ("bare", '{"name": "Ada", "born": 1815}', ""),
+        ("hermes", "<tool_call>[1]</tool_call>", "is missing"),
+        ("hermes", CALLS["hermes"].replace("find", "finder"), "names no tool"),
+        ("hermes", CALLS["hermes"].replace("3", '"3"'), 'not of type "integer"'),
+        ("hermes", CALLS["hermes"].replace("limit", "text"), "given twice"),
+        ("hermes", CALLS["hermes"].replace("3", "[" * 5000), "recursion"),
+        ("tags", "<tool_call><function=find><parameter=text>a</function></tool_call>", "ends too soon"),
+        ("tags", f"<function=lose><parameter=text>{CALLS['tags']}", "names no tool"),
+    ],
+)
+def test_what_is_no_valid_call_is_shown_as_written(name, text, cause):
+    assert read(text, "", False, FORMAT[name]) == ("", text, [])
+    reader = AnswerReader("", False, FORMAT[name])
+    kinds = [type(each) for each in reader.feed(text) + reader.finish()]
+    assert cause in reader.fault and bool(cause) == bool(reader.fault)
+    assert kinds.count(CallStart) == kinds.count(InvalidCall)
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        ({"$ref": "#/$defs/version"}, "3.10", "3.10"),
+        ({"anyOf": [{"$ref": "#/$defs/version"}, {"type": "null"}]}, "3.10", "3.10"),
+        ({"type": ["string", "null"]}, "None", None),
+        ({"type": ["string", "null"]}, "null and void", "null and void"),
+        ({"type": ["string", "integer"]}, "3.10", "3.10"),
+        ({"type": ["string", "array"]}, "[1, True]", [1, True]),
+        ({"type": ["string", "array"]}, "[link](url)", "[link](url)"),
+        ({"type": "string"}, "\n  indented\n", "\n  indented\n"),
+        ({}, '{"a": 1}', {"a": 1}),
+    ],
+)
+def test_the_schema_gives_a_bare_value_its_type(schema, text, value):
+    tool = Tool("find", "", {"properties": {"text": schema}, "$defs": {"version": {"type": "string"}}})
+    text = f"<function=find>\n<parameter=text>\n{text}\n</parameter>\n</function>"
+    assert read(text, "", False, Calls(FORMAT["tags"].format, (tool,)))[2] == [("find", {"text": value})]
+
+
+def test_a_marker_in_a_json_reply_is_text():
+    reply = '{"a": "x</think><tool_call>"}'
+    assert read(f"why</think>\n\n{reply}", "think", True, FORMAT["hermes"], True) == ("why", reply, [])
 
 
 def test_any_jumble_of_markers_reads_the_same_however_it_is_cut_and_loses_no_word():
     chance = random.Random(0)
     for _ in range(1500):
-        name, call = chance.choice(["", *FORMATS]), chance.choice([None, *CALL_FORMATS])
+        name, call = chance.choice(["", *FORMATS]), chance.choice([None, *CALLS])
         form = FORMATS[name or "think"]
-        calls = Calls(call, TOOLS) if call and (call == "harmony") == (name == "harmony") else None
+        calls = FORMAT[call] if call and (call == "harmony") == (name == "harmony") else None
         words = [*form.markers, "¤", "¤", " ", "\n", " " * 70, "`", '"', "<", "{"]
-        words += [CALLS[call], CALL_FORMATS[call].opens] if calls else []
+        words += [CALLS[call], CALLS[call][:11]] if calls else []
         text = "".join(chance.choices(words, k=chance.randrange(10)))
         thinking, reply, _ = read(text, name, bool(form.opens) and chance.random() < 0.3, calls)
         if not form.header_opens:

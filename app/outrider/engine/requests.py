@@ -55,10 +55,9 @@ class Generate(Request[Answer]):
     # Texts that the answer may resemble, such as its earlier versions, the likeliest last. Auto copies
     # guesses from them. They change its speed, never its tokens.
     extra_texts: tuple[str, ...] = ()
-    stop: tuple[str, ...] = ()  # the text ends before the first of these, and no event shows a part of it
+    stop: tuple[str, ...] = ()  # the reply ends before the first of these, and no event shows a part of it
     # Whose share of the saved caches this conversation takes. None restores no cache, and leaves none.
     owner: str | None = "chat"
-    schema: str | None = None  # a JSON schema, as text, that the answer follows from its first token
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,31 @@
 """From a conversation to the tokens that the model reads."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from itertools import takewhile
 
 from outrider.errors import InputError, PromptTooLongError
 from outrider.prompting.built_in import BUILT_IN_TEMPLATES, TURN_MARKERS, stand_in
-from outrider.prompting.calls import CALL_FORMATS, Calls, forced
+from outrider.prompting.calls.format import Calls
+from outrider.prompting.calls.usage import offered
+from outrider.prompting.completion import FILL_ENDS, completion_tokens
 from outrider.prompting.dialect import Dialect
 from outrider.prompting.formats import RAW
 from outrider.prompting.guard import Guard
 from outrider.prompting.guard import Tokenizer as Tokenizer
-from outrider.prompting.message import Message, Prompt, Tool
-from outrider.prompting.reader import read_answer
+from outrider.prompting.message import Message, Prompt, Role, Tool
+from outrider.prompting.reader import AnswerReader, read_answer
+from outrider.prompting.schemas import Schema, check_reply_schema
 from outrider.prompting.template import ChatTemplate
-from outrider.prompting.turns import one_call_a_turn
+from outrider.prompting.turns import in_call_order
 
 _ANSWER_ROOM = 1024  # tokens kept free for the answer, but at most a quarter of the context
 _ALWAYS_COUNTED = 250_000  # characters
 _CHARACTERS_A_TOKEN = 16  # generously
-_INSTRUCTING = ("system", "developer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,41 +35,44 @@ class BuiltPrompt:
     opens_thinking: bool
     answer_format: str = ""
     calls: Calls | None = None
-    stops: tuple[str, ...] = ()  # a built-in template's own markers
+    stops: tuple[str, ...] = ()  # markers that end the answer though they are no end tokens
     turn_end: str = ""  # what the model's template puts after an answer
     continues: bool = False  # the answer goes on from text, so a first space is its own
     after_label: bool = False  # the prompt ends like "Assistant:", so a first space is not
+    schema: Schema | None = None  # of the reply
+    begun: str = ""  # the start of that JSON, with which the prompt ends
+
+    def reader(self) -> AnswerReader:
+        return AnswerReader(self.answer_format, self.opens_thinking, self.calls, self.schema is not None)
 
 
 class PromptBuilder:
     def __init__(self, tokenizer: Tokenizer, context: int) -> None:
         self._tokenizer = tokenizer
         self._context = context
+        self._budget = context - min(_ANSWER_ROOM, context // 4)
         self._guard = Guard(tokenizer)
         self._dialects: dict[str | None, Dialect] = {}
         self._special = tokenizer.control_texts | tokenizer.added_texts
         self.stand_in = stand_in(self._special)
 
-    @cached_property
+    @property
     def can_switch_thinking(self) -> bool:
-        if "think" not in (self._tokenizer.template or ""):
-            return False
-        hello, now = [Message("user", "Hello")], datetime.now()
-        try:
-            template = self._dialect(None).template
-            return template.render(hello, True, now) != template.render(hello, False, now)
-        except InputError:
-            return False  # said when the template is first needed
+        with suppress(InputError):  # said when the template is first needed
+            return (
+                "think" in (self._tokenizer.template or "")
+                and self._dialect(None).thinking.choices.can_switch
+            )
+        return False
 
     def build(self, prompt: Prompt) -> BuiltPrompt:
         """Drops whole old turns when the conversation has outgrown the context, unless told to keep all."""
         self._refuse_huge(prompt)
-        prompt = replace(
-            prompt, reply_at_once=prompt.reply_at_once or bool(prompt.schema and not prompt.tools)
-        )
-        built = self._chat(prompt) if prompt.raw is None else self._completion(prompt.raw, prompt.suffix)
+        if prompt.schema is not None:
+            check_reply_schema(prompt.schema)
+        built = self._chat(prompt) if prompt.raw is None else self._completion(prompt)
         if len(built.tokens) >= self._context:
-            raise self._too_long(prompt, f"{len(built.tokens):,}")
+            raise self._too_long(prompt, len(built.tokens))
         return built
 
     def _refuse_huge(self, prompt: Prompt) -> None:
@@ -75,45 +82,46 @@ class PromptBuilder:
         if len(text) > (size := max(_ALWAYS_COUNTED, _CHARACTERS_A_TOKEN * self._context)):
             count = len(self._tokenizer.tokenize(text[:size], False))
             if count >= self._context:
-                raise self._too_long(prompt, f"more than {count:,}")
+                raise self._too_long(prompt, count, "more than ")
 
-    def _too_long(self, prompt: Prompt, tokens: str) -> PromptTooLongError:
+    def _too_long(self, prompt: Prompt, tokens: int, bound: str = "") -> PromptTooLongError:
         what = "prompt" if prompt.keep_all or prompt.raw is not None else "message"
         return PromptTooLongError(
-            f"The {what} needs {tokens} tokens, and the context holds {self._context:,} "
-            "for it and the answer together. Shorten it, or load the model with a larger context."
+            f"The {what} needs {bound}{tokens:,} tokens, and the context holds {self._context:,} "
+            "for it and the answer together. Shorten it, or load the model with a larger context.",
+            tokens,
+            self._context,
         )
 
-    def _completion(self, text: str, suffix: str | None) -> BuiltPrompt:
-        tokenize = self._tokenizer.tokenize
-        if suffix is not None and (fill := self._tokenizer.fill_tokens):
-            tokens = [fill[0], *tokenize(text, False), fill[1], *tokenize(suffix, False), fill[2]]
-        elif suffix:
-            raise InputError("This model has no fill-in-the-middle tokens, so it cannot take a suffix.")
-        else:
-            tokens = tokenize(text, True)  # editors write a model's markers themselves
-        if not (tokens := self._with_bos(tokens)):
+    def _completion(self, prompt: Prompt) -> BuiltPrompt:
+        if not (tokens := self._with_bos(completion_tokens(prompt, self._tokenizer, self._budget))):
             raise InputError("The prompt is empty.")
-        return BuiltPrompt(tokens, 0, False, RAW, continues=True)
+        stops = tuple(each for each in FILL_ENDS if each in self._special)
+        return BuiltPrompt(tokens, 0, False, RAW, stops=stops, continues=True, schema=prompt.schema)
 
     def _chat(self, prompt: Prompt) -> BuiltPrompt:
         if not any(message.role == "user" for message in prompt.messages):
             raise InputError("There is no message to answer.")
         prompt, dialect = replace(prompt, now=prompt.now or datetime.now()), self._dialect(prompt.template)
-        calls = _calls(prompt, dialect)
-        system = [Message("system", each.content) for each in prompt.messages if each.role in _INSTRUCTING]
-        turns = [message for message in prompt.messages if message.role not in _INSTRUCTING]
+        tools = offered(prompt)
+        calls = dialect.tool_use.calls(prompt, tools) if tools and prompt.tool_choice != "none" else None
+        shown = dialect.tool_use.shown(tools) if calls else []
+        turns = [
+            replace(each, role="system") if each.role == "developer" else each for each in prompt.messages
+        ]
         turns[:-1] = [_thinking_apart(turn, dialect) for turn in turns[:-1]]
+        if prompt.schema is not None and not (calls and calls.required):
+            _show_schema(turns, prompt.schema, calls is not None)
 
-        def without(dropped: int) -> BuiltPrompt:
-            built = self._encode([*system, *turns[dropped:]], prompt, calls)
-            return replace(built, dropped_messages=dropped)
+        def without(cut: int) -> BuiltPrompt:
+            system = [each for each in turns[:cut] if each.role == "system"]
+            built = self._encode([*system, *turns[cut:]], prompt, calls, shown)
+            return replace(built, dropped_messages=cut - len(system))
 
-        budget = self._context - min(_ANSWER_ROOM, self._context // 4)
         built = without(0)
-        if len(built.tokens) > budget and not prompt.keep_all:
+        if len(built.tokens) > self._budget and not prompt.keep_all:
             cuts = self._cuts(turns)
-            first_fit = bisect_left(cuts, True, key=lambda cut: len(without(cut).tokens) <= budget)
+            first_fit = bisect_left(cuts, True, key=lambda cut: len(without(cut).tokens) <= self._budget)
             built = without(cuts[min(first_fit, len(cuts) - 1)])
         return built
 
@@ -126,40 +134,70 @@ class PromptBuilder:
             if turn.role == "user" and since >= self._context // 8:
                 cuts.append(index)
                 since = 0
-            since += len(self._tokenizer.tokenize(turn.content, False)) + 4
+            if turn.role != "system":
+                since += len(self._tokenizer.tokenize(turn.content, False)) + 4
         return [*cuts, starts[-1]]
 
-    def _encode(self, messages: list[Message], prompt: Prompt, calls: Calls | None) -> BuiltPrompt:
-        assert prompt.now
-        dialect, guarded = self._dialect(prompt.template), self._guard.guarded
-        forcing, last, begun = calls.begun if calls else "", messages[-1], ""
-        if last.role == "assistant" and not last.tool_calls and not forcing:
-            begun = guarded(messages.pop().content, spared=dialect.markers)  # it goes on from its own tokens
-        if any(each.tool_calls for each in messages) and CALL_FORMATS[dialect.call_format].one_a_turn:
-            messages = one_call_a_turn(messages)
-        at_once = bool(forcing) or prompt.reply_at_once
-        thinking = False if at_once else None if prompt.thinking is None else bool(prompt.thinking)
-        text = dialect.template.render(messages, thinking, prompt.now, calls.tools if calls else (), guarded)
-        if at_once:
-            text = dialect.past_thinking(text) + forcing if forcing else dialect.at_reply(text)
-        after_label = text.endswith(":") and not forcing
-        if after_label and begun[:1].strip():
-            begun = f" {begun}"  # as the model wrote it
-        tokens = self._guard.tokenize(text + begun)
-        if not tokens:
+    def _encode(
+        self, messages: list[Message], prompt: Prompt, calls: Calls | None, tools: list[Tool]
+    ) -> BuiltPrompt:
+        dialect, forced, begun = self._dialect(prompt.template), bool(calls and calls.required), ""
+        if messages[-1].role == "assistant" and not messages[-1].tool_calls and not forced:
+            begun = messages.pop().content
+        schema, answer_format = None if forced else prompt.schema, dialect.answer_format
+        # A constraint leaves no room for thinking, unless the request asks for both.
+        asked = prompt.template_kwargs.get("enable_thinking") if prompt.thinking is None else prompt.thinking
+        at_once = forced or (schema is not None and (bool(begun) or not asked))
+        thinking = False if at_once and dialect.thinking.choices.can_switch else prompt.thinking
+        text = self._render(messages, replace(prompt, thinking=thinking), tools)
+        if schema is not None and at_once and (begun or not calls):
+            text, answer_format, calls = dialect.at_reply(text), RAW, None
+        elif at_once:
+            text = dialect.past_thinking(text)
+        elif schema is not None:
+            text = dialect.into_thinking(text)
+        after_label = text.endswith(":")
+        # An answer goes on from its own tokens.
+        ending = " " * (after_label and bool(begun[:1].strip())) + self._guard.guarded(begun, dialect.markers)
+        if not (tokens := self._guard.tokenize(text + ending)):
             raise InputError("The model's chat template produced nothing. Pick a built-in template instead.")
         built_in = self._built_in(prompt.template)
+        opens_calls = calls and dialect.turn_end in calls.format.openings[0].text
         return BuiltPrompt(
             self._with_bos(tokens),
             0,
             dialect.opens_thinking(text),
-            RAW if prompt.reply_at_once and not dialect.format.reply_closes else dialect.answer_format,
+            answer_format,
             calls,
             TURN_MARKERS[built_in] if built_in else (),
-            "" if built_in else dialect.turn_end,
+            "" if built_in or opens_calls else dialect.turn_end,
             bool(begun),
             after_label,
+            schema,
+            begun if schema is not None else "",
         )
+
+    def _render(self, messages: list[Message], prompt: Prompt, tools: list[Tool]) -> str:
+        """A late system message stays in its place if it can, so that what was read before it stays valid."""
+        dialect, messages = self._dialect(prompt.template), in_call_order(messages)
+        variables = prompt.template_kwargs | (
+            {} if prompt.thinking is None else dialect.thinking.variables(prompt.thinking)
+        )
+
+        def render(turns: list[Message]) -> str:
+            assert prompt.now
+            template = dialect.template
+            if tools or any(each.tool_calls for each in turns):
+                template, turns = dialect.tool_use.template, dialect.tool_use.history(turns, tools)
+            return template.render(turns, variables, prompt.now, tools, self._guard.guarded)
+
+        first = list(takewhile(lambda each: each.role == "system", messages))
+        rest = messages[len(first) :]
+        if late := [each for each in rest if each.role == "system"]:
+            role: Role = "system" if dialect.takes_late_system else "user"
+            with suppress(InputError):
+                return render([*first, *(replace(m, role=role) if m.role == "system" else m for m in rest)])
+        return render([*first, *late, *(each for each in rest if each.role != "system")])
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         bos = self._tokenizer.wanted_bos
@@ -181,23 +219,17 @@ class PromptBuilder:
         return self._dialects[name]
 
 
-def _calls(prompt: Prompt, dialect: Dialect) -> Calls | None:
-    choice, tools = prompt.tool_choice, prompt.tools
-    if prompt.allowed_tools is not None:
-        tools = tuple(each for each in tools if each.name in prompt.allowed_tools)
-    if isinstance(choice, Tool):
-        if not (named := tuple(tool for tool in tools if tool.name == choice.name)[:1]):
-            raise InputError(f"The tool '{choice.name}' was chosen, but is not among the tools.")
-        return replace(forced(dialect.call_format, named), tools=tools)
-    if choice == "required":
-        if not tools:
-            raise InputError("A tool call is required, but there are no tools.")
-        return forced(dialect.call_format, tools)
-    return Calls(dialect.call_format, tools) if tools and choice == "auto" else None
+def _show_schema(turns: list[Message], schema: Schema, may_call: bool) -> None:
+    """After the newest question, where it leaves the start of the prompt as it was."""
+    index = max(index for index, each in enumerate(turns) if each.role == "user")
+    wish = "When you do not call a tool, reply" if may_call else "Reply"
+    shown = json.dumps(schema, ensure_ascii=False)
+    what = "a JSON object." if schema == {"type": "object"} else f"JSON that follows this schema:\n{shown}"
+    turns[index] = replace(turns[index], content=f"{turns[index].content}\n\n{wish} with {what}")
 
 
 def _thinking_apart(message: Message, dialect: Dialect) -> Message:
-    """Models expect earlier replies without their reasoning, and not every template removes it."""
+    """Templates keep or drop earlier thinking as their models expect, but not all find it in the text."""
     if message.role != "assistant" or message.thinking:
         return message
     reading = read_answer(message.content, dialect.answer_format)

@@ -24,4 +24,10 @@ class CallArguments(NamedTuple):
     text: str  # the pieces join to a JSON object, whose last brace waits until the call is known to be valid
 
 
-Delta = Text | CallStart | CallArguments | ToolCall
+class InvalidCall(NamedTuple):
+    """The call that was started will not be made. What the model wrote follows as the reply."""
+
+    reason: str
+
+
+Delta = Text | CallStart | CallArguments | ToolCall | InvalidCall

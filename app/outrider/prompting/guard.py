@@ -2,10 +2,11 @@
 
 import re
 import uuid
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Protocol
 
 _MARKER_LIKE = re.compile(r"[<\[]\S+[>\]]")
+_MARKERS_AT_ONCE = 256
 
 
 class Tokenizer(Protocol):
@@ -17,8 +18,10 @@ class Tokenizer(Protocol):
     added_texts: frozenset[str]  # matched in any text, even with `markers` off
 
     fill_tokens: tuple[int, int, int] | None  # they precede the prefix, the suffix and the middle
+    file_separator: int | None
 
     def tokenize(self, text: str, markers: bool) -> list[int]: ...
+    def tokenize_within(self, text: str) -> list[int]: ...
 
 
 class Guard:
@@ -43,11 +46,10 @@ class Guard:
     def tokenize(self, text: str) -> list[int]:
         tokens: list[int] = []
         for guarded, parts in groupby(self._marker.split(text), key=lambda part: self._guard in part):
-            stretch = "".join(parts)
             if not guarded:
-                tokens += self._tokenizer.tokenize(stretch, True)
+                tokens += self._tokenize_marked("".join(parts))
                 continue
-            stretch = stretch.replace(self._guard, "")
+            stretch = "".join(parts).replace(self._guard, "")
             start = 0
             for found in self._marker.finditer(stretch):
                 if found[0] in self._added:  # the tokenizer would match it whole, so it gets two halves
@@ -55,3 +57,11 @@ class Guard:
                     start = found.start() + 1
             tokens += self._tokenizer.tokenize(stretch[start:], False)
         return tokens
+
+    def _tokenize_marked(self, text: str) -> list[int]:
+        """In stretches, because llama.cpp's time grows with the square of the markers in a text."""
+        starts = [found.start() for found in self._marker.finditer(text)][_MARKERS_AT_ONCE::_MARKERS_AT_ONCE]
+        stretches = pairwise([0, *starts, len(text)])
+        return [
+            token for start, end in stretches for token in self._tokenizer.tokenize(text[start:end], True)
+        ]

@@ -39,7 +39,7 @@ class ToolCall:
 class Message:
     role: Role
     content: str
-    thinking: str = ""  # shown to the model again only while it is still calling tools for one question
+    thinking: str = ""  # the template decides whether the model sees it again
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""  # the call that a tool's message answers
 
@@ -53,11 +53,11 @@ class Prompt:
     template: str | None = None  # a name from `built_in.BUILT_IN_TEMPLATES`; None is the model's own
     now: datetime | None = None  # freezes the date and time that a template may print
     tools: tuple[Tool, ...] = ()
-    tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
+    tool_choice: Literal["auto", "none", "required"] = "auto"
     keep_all: bool = False  # refuse a conversation that is too long, and drop none of it
-    reply_at_once: bool = False  # the first token is the reply's, so that a constraint can bind from there
     raw: str | None = None  # text to continue with no template, in place of the messages
     suffix: str | None = None  # with `raw`: the answer fills the gap between the two
+    other_files: tuple[tuple[str, str], ...] = ()  # with `raw`: names and texts that come before it
     allowed_tools: tuple[str, ...] | None = None  # the names that may be called; None is all
     parallel_calls: bool = True
     schema: dict[str, Any] | None = field(default=None, hash=False)  # the reply is JSON that follows it

@@ -1,12 +1,12 @@
 """Splits an answer into thinking, reply and tool calls as it streams, however it is cut up."""
 
 import re
-import secrets
 from collections.abc import Iterable
-from typing import Literal
 
-from outrider.prompting.calls import CALL_FORMATS, Calls
-from outrider.prompting.deltas import CallArguments, CallStart, Delta, Text
+from outrider.prompting.calls.format import Calls
+from outrider.prompting.calls.literals import words
+from outrider.prompting.calls.reader import CallReader, call_begins
+from outrider.prompting.deltas import Delta, InvalidCall, Text
 from outrider.prompting.deltas import Part as Part
 from outrider.prompting.formats import FORMATS, RAW, Format
 from outrider.prompting.message import ToolCall
@@ -16,7 +16,6 @@ _SPACE = re.compile(rf"\s{{0,{_MOST_SPACE}}}")
 _SPACE_AFTER_MARKER = re.compile(rf"\s{{0,{_MOST_SPACE - 1}}}\n| ?")  # a first line keeps its indentation
 _HEADER_WORDS = " assistant analysis commentary final json thought to="
 _OPENING_QUOTE = re.compile(r"[\s(][`'\"“]")
-_STRING_MARK = re.compile(r'\\.|(")')
 # With no format known, these first markers are distinctive enough to tell it.
 _TELLING = {
     marker: each
@@ -41,26 +40,33 @@ class AnswerReader:
     """Deltas are never taken back. `reply` is, once, if a closing tag shows that it was thinking."""
 
     def __init__(
-        self, answer_format: str = "", opens_thinking: bool = False, calls: Calls | None = None
+        self,
+        answer_format: str = "",
+        opens_thinking: bool = False,
+        calls: Calls | None = None,
+        json_reply: bool = False,
     ) -> None:
         self.length = 0
         self.tool_calls: list[ToolCall] = []
+        self.call: CallReader | None = None  # while the answer is in one
+        self.call_start = 0
+        self.fault = ""  # of a call
         self._format = FORMATS.get(answer_format, FORMATS["think"] if opens_thinking else None)
-        self._calls, self._call_format = calls, CALL_FORMATS[calls.format] if calls else None
-        self._state: Part | Literal["call"] = "thinking" if opens_thinking else "reply"
-        self._leading = (
-            answer_format != RAW or calls is not None
-        )  # no text since the start, or the last marker
+        self._calls, self._json_reply = calls, json_reply
+        openings = calls.format.openings if calls else ()
+        self._call_marks = tuple({words(each.text)[0].lstrip() for each in openings if each.anywhere})
+        self._state: Part = "thinking" if opens_thinking else "reply"
+        self._leading = answer_format != RAW  # no text since the start, or the last marker
         self._marked = opens_thinking
         self._may_open, self._may_be_thinking = True, not opens_thinking
-        self._reply_opened = self._new_section = False
-        self._texts: dict[str, list[str]] = {"thinking": [], "reply": [], "call": []}
+        self._reply_opened = self._new_section = self._cut = False
+        self._texts: dict[Part, list[str]] = {"thinking": [], "reply": []}
         self._spans: dict[Part, list[slice]] = {"thinking": [], "reply": []}
         self._deltas: list[Delta] = []
-        # `_held[_at:]` is unread. `_held` starts at `_offset` in the answer, and a forced call before it.
-        self._held = calls.begun if calls else ""
-        self._at, self._offset = 0, -len(self._held)
-        self._call_start, self._call_opening = 0, ""
+        # `_held[_at:]` is unread, and `_held` starts at `_offset` in the answer.
+        self._held, self._at, self._offset = "", 0, 0
+        if calls and calls.required:
+            self._begin_call(0)
 
     @property
     def thinking(self) -> str:
@@ -74,6 +80,25 @@ class AnswerReader:
     def still_thinking(self) -> bool:
         return self._state == "thinking"
 
+    @property
+    def in_reply(self) -> bool:
+        """Past the markers and blank space before it."""
+        return self._state == "reply" and not self._leading and not self.call
+
+    @property
+    def reply_start(self) -> int | None:
+        """Where in the answer the reply starts, once nothing else can come first but a call."""
+        form = self._format or Format()
+        unopened = form.reply_prompt and (form.reply_opens or form.header_opens) and not self._reply_opened
+        if self._spans["reply"]:
+            return self._spans["reply"][0].start
+        return None if unopened or self.still_thinking or self.call or self.tool_calls else self.settled
+
+    @property
+    def settled(self) -> int:
+        """How much of the answer has been given to a part, or passed over."""
+        return self._offset + self._at
+
     def spans(self, part: Part) -> list[slice]:
         """Where each character of a part is in the answer. A break between two sections lies on a marker."""
         return list(self._spans[part])
@@ -83,15 +108,18 @@ class AnswerReader:
         self._held += text
         return self._read(False)
 
-    def finish(self) -> list[Delta]:
-        """Gives up what was held back in case it became a marker."""
+    def finish(self, cut: bool = False) -> list[Delta]:
+        """Gives up what was held back in case it became a marker. A call that was `cut` short is dropped."""
+        self._cut = cut
         return self._read(True)
 
     def _read(self, final: bool) -> list[Delta]:
-        while self._read_lead(final) if self._leading else self._read_body(final):
-            pass
-        if final and self._state == "call":
-            self._end_call("")
+        more = True
+        while more:
+            if self.call:
+                more = self._read_call(self.call, final)
+            else:
+                more = self._read_lead(final) if self._leading else self._read_body(final)
         done = max(0, self._at - 2)  # two characters stay, to tell whether a marker is being quoted
         self._held, self._at, self._offset = self._held[done:], self._at - done, self._offset + done
         deltas, self._deltas = self._deltas, []
@@ -99,14 +127,17 @@ class AnswerReader:
 
     def _read_lead(self, final: bool) -> bool:
         """The markers that may come before any text. False when it takes more text to tell."""
-        held, form, call = self._held, self._format, self._call_format
+        held, form = self._held, self._format
         start = _end_of(_SPACE, held, self._at)
+        if begins := self._call_begins(start):
+            self._begin_call(start)
+            return True
+        if begins is None and not final:
+            return False
         markers = [*_TELLING]
         if form:
             markers = [*form.header_opens, *form.closes, *form.reply_opens, *form.opens * self._may_open]
             markers += [each for each in form.reply_closes if self._closes_reply(each)]
-        if call and (self._state != "thinking" or call.ends_thinking):
-            markers += [*call.openings, *"{" * call.bare]
         marker = next((each for each in markers if held.startswith(each, start)), None)
         if marker is None:
             if not final and unfinished(held, markers, start) == start:
@@ -114,8 +145,6 @@ class AnswerReader:
             if self._marked:
                 self._at = start if start == len(held) else _end_of(_SPACE_AFTER_MARKER, held, self._at)
             self._leading = False
-        elif call and marker in (*call.openings, "{"):
-            self._begin_call(start, marker if marker == call.opens else "")
         else:
             form = self._format = form or _TELLING[marker]
             if marker in form.header_opens:
@@ -127,15 +156,12 @@ class AnswerReader:
         return True
 
     def _read_header(self, form: Format, start: int, final: bool) -> bool:
-        header, call = self._held[start : start + _LONGEST_HEADER], self._call_format
+        header = self._held[start : start + _LONGEST_HEADER]
         if found := _any_of(form.header_closes).search(header):
             header = header[: found.end()]
-            if call and call.in_header and call.opens in header:
-                self._begin_call(start, header)
-                self._texts["call"].append(header)
-            else:
-                self._state = "thinking" if re.search(form.thinking_header, header) else "reply"
-                self._at, self._marked = start + len(header), True
+            self._state = "thinking" if re.search(form.thinking_header, header) else "reply"
+            self._at, self._marked = start + len(header), True
+            self._reply_opened |= self._state == "reply"
         elif len(header) == _LONGEST_HEADER or (final and not _is_cut_header(header)):
             self._leading = False
             self._take(start + 1)  # it only looked like one, and must not be met again
@@ -155,32 +181,31 @@ class AnswerReader:
                 end = self._before_space(unfinished(held, markers, self._at))
             self._take(end)
             return False
-        marker, call, form = found[0], self._call_format, self._format or Format()
-        self._take(self._before_space(found.start()))
-        if self._is_mentioned(marker, found.start()):
+        marker, start, form = found[0], found.start(), self._format or Format()
+        self._take(self._before_space(start))
+        if self._is_mentioned(marker, start):
             self._take(found.end())
-        elif self._state == "call":
-            again = call and marker == call.opens
-            self._take(found.start())
-            self._at = found.start() if again else found.end()
-            self._end_call("" if again else marker)
-        elif call and marker in call.openings:
-            self._begin_call(found.start(), marker if marker == call.opens else "")
+        elif marker in self._call_marks:
+            if begins := self._call_begins(start):
+                self._begin_call(start)
+            elif not final and (begins is None or unfinished(held, markers, start) == start):
+                return False
+            else:
+                self._take(found.end())
         else:
             if self._state == "reply" and marker not in form.reply_closes:
                 self._texts["thinking"], self._texts["reply"] = self._texts["reply"], []
                 self._spans = {"thinking": self._spans["reply"], "reply": []}
-            self._at = found.start() if marker in (*form.header_opens, *form.reply_opens) else found.end()
+            self._at = start if marker in (*form.header_opens, *form.reply_opens) else found.end()
             self._end_section()
         return True
 
     def _endings(self) -> tuple[str, ...]:
-        form, call = self._format or Format(), self._call_format
-        if call and self._state == "call":
-            return form.reply_closes if call.in_header else (call.closes or call.opens,)
-        calling = call.openings if call else ()
+        form, calling = self._format or Format(), self._call_marks * self._may_call()
         if self._state == "thinking":
-            return form.closes + (calling if call and call.ends_thinking else ())
+            return form.closes + calling
+        if self._json_reply or self.fault:  # a marker in a string is only text
+            return ()
         unopened = form.closes if self._may_be_thinking else ()
         return (*filter(self._closes_reply, form.reply_closes), *unopened, *calling)
 
@@ -189,10 +214,6 @@ class AnswerReader:
 
     def _is_mentioned(self, marker: str, at: int) -> bool:
         before, form = self._held[max(0, at - 2) : at], self._format or Format()
-        if self._state == "call":
-            body = "".join(self._texts["call"])
-            in_string = _STRING_MARK.findall(body).count('"') % 2 == 1
-            return in_string and not (self._calls and self._calls.parse(body))
         quoted = bool(_OPENING_QUOTE.fullmatch(before))
         if self._state == "thinking" or marker not in form.closes or marker in form.reply_closes:
             return quoted
@@ -206,14 +227,7 @@ class AnswerReader:
         return end - (len(text) - len(text.rstrip()))
 
     def _take(self, end: int) -> None:
-        text, start, self._at = self._held[self._at : end], self._offset + self._at, end
-        if self._state == "call":
-            self._texts["call"].append(text)
-        else:
-            self._add(self._state, text, start)
-
-    def _add(self, part: Part, text: str, start: int) -> None:
-        text, start = text[max(0, -start) :], max(0, start)
+        part, text, start, self._at = self._state, self._held[self._at : end], self.settled, end
         if not text:
             return
         spans = self._spans[part]
@@ -225,42 +239,51 @@ class AnswerReader:
         self._texts[part].append(text)
         self._deltas.append(Text(part, text))
 
-    def _begin_call(self, start: int, opening: str) -> None:
-        self._state, self._leading, self._at = "call", False, start + len(opening)
-        self._call_start, self._call_opening = self._offset + start, opening
+    def _may_call(self) -> bool:
+        return bool(self._calls and (self._state == "reply" or self._calls.format.ends_thinking))
 
-    def _end_call(self, closing: str) -> None:
-        assert self._calls and self._call_format
-        body, self._texts["call"] = "".join(self._texts["call"]), []
-        found = [ToolCall(*each, secrets.token_hex(12)) for each in self._calls.parse(body)]
-        self.tool_calls += found
-        for call in found:
-            self._deltas += CallStart(call.id, call.name), CallArguments(call.arguments), call
-        if not found:  # cut short or malformed, so it is shown as it was written
-            self._new_section, opening = True, self._call_opening
-            if self._call_format.in_header:
-                self._add("reply", body[len(opening) :], self._call_start + len(opening))
-            else:
-                self._add("reply", opening + body + closing, self._call_start)
-        self._end_section()
+    def _call_begins(self, at: int) -> bool | None:
+        return (
+            call_begins(self._calls, self._held, at, self._leading)
+            if self._calls and self._may_call()
+            else False
+        )
+
+    def _begin_call(self, start: int) -> None:
+        assert self._calls
+        self._state, self._at = "reply", start
+        self.call, self.call_start = CallReader(self._calls), self.settled
+
+    def _read_call(self, call: CallReader, final: bool) -> bool:
+        deltas, self._at = call.feed(self._held[self._at :], final), len(self._held)
+        self.tool_calls += [each for each in deltas if isinstance(each, ToolCall)]
+        if final and self._cut and call.fault:
+            self._deltas += [each for each in deltas if not isinstance(each, InvalidCall)]
+            self.call = None
+            return False
+        self._deltas += deltas
+        if call.ended:
+            self.call, self.fault, self._held = None, call.fault, call.rest
+            self._at, self._offset = 0, self.length - len(self._held)
+            self._end_section()
+            self._leading = not self.fault  # then all the rest is shown as it was written
+        return call.ended
 
     def _end_section(self) -> None:
         self._state, self._may_open, self._may_be_thinking = "reply", False, False
         self._leading = self._marked = self._new_section = True
 
 
-def read_answer(
-    text: str, answer_format: str = "", opens_thinking: bool = False, calls: Calls | None = None
-) -> AnswerReader:
-    reader = AnswerReader(answer_format, opens_thinking, calls)
+def read_answer(text: str, answer_format: str = "", opens_thinking: bool = False) -> AnswerReader:
+    reader = AnswerReader(answer_format, opens_thinking)
     reader.feed(text)
     reader.finish()
     return reader
 
 
 def _is_cut_header(text: str) -> bool:
-    words = re.sub(r"<\|[^>]*>?|<$", " ", text).split()
-    known = all(word.startswith("to=") or f" {word}" in _HEADER_WORDS for word in words)
+    found = re.sub(r"<\|[^>]*>?|<$", " ", text).split()
+    known = all(word.startswith("to=") or f" {word}" in _HEADER_WORDS for word in found)
     return known and text.startswith("<|")
 
 

@@ -1,5 +1,6 @@
 """Chat templates. A template is a program that came with a download, so it runs sandboxed and timed."""
 
+import copy
 import json
 import sys
 import time
@@ -7,19 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
-from jinja2 import TemplateError, nodes
+from jinja2 import ChainableUndefined, Template, TemplateError, Undefined, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import SandboxedEnvironment
 
 from outrider.errors import InputError
-from outrider.prompting.built_in import BUILT_IN_TEMPLATES as BUILT_IN_TEMPLATES
 from outrider.prompting.message import Message, Tool
-from outrider.prompting.turns import alternating, as_tool, as_turns
+from outrider.prompting.turns import alternating, as_tool, as_turns, escaped
 
 TIME_LIMIT_SECONDS = 3.0
 _LONGEST_TEXT = 2**26
@@ -40,11 +40,16 @@ class _Generation(Extension):
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    # One of these can run for minutes inside a single bytecode, where the time limit cannot reach.
-    intercepted_binops = frozenset({"*", "**"})
+class _Sandbox(SandboxedEnvironment):
+    """As lenient as llama.cpp's Jinja, for which many templates are written. They get copies to change."""
+
+    # A product or a power can run for minutes inside a single bytecode, where the time limit cannot reach.
+    intercepted_binops = frozenset({"*", "**", "+"})
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "+":
+            joins_text = isinstance(left, str) or isinstance(right, str)
+            return _as_text(left) + _as_text(right) if joins_text else left + right
         sizes = [abs(each) if isinstance(each, int | float) else len(each) for each in (left, right)]
         if sizes[0] * sizes[1] > _LONGEST_TEXT or (operator == "**" and sizes[1] > 64):
             raise _LimitError("builds a value that is too large")
@@ -59,7 +64,16 @@ def _raise_exception(message: str) -> NoReturn:
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # Jinja's own escapes for HTML
+    """Jinja's own escapes for HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, default=_as_plain, **options)
+
+
+def _as_plain(value: Any) -> list[Any] | None:
+    return None if isinstance(value, Undefined) else list(value)
+
+
+def _as_text(value: object) -> str:
+    return str(value) if isinstance(value, str | Undefined) else "" if value is None else _to_json(value)
 
 
 @contextmanager
@@ -83,11 +97,15 @@ def _time_limit() -> Iterator[None]:
 class ChatTemplate:
     def __init__(self, source: str, bos_text: str, eos_text: str) -> None:
         self.source = source
-        environment = _Sandbox(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
+        self._environment = environment = _Sandbox(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=["jinja2.ext.loopcontrols", _Generation],
+            undefined=ChainableUndefined,
         )
         environment.filters["tojson"] = _to_json
         environment.globals.update(raise_exception=_raise_exception, bos_token=bos_text, eos_token=eos_text)
+        self._writer: Template | None = None
         try:
             with _time_limit():
                 self._template = environment.from_string(source)
@@ -96,26 +114,39 @@ class ChatTemplate:
                 f"The model's chat template cannot be read ({error}). {_PICK_ANOTHER}"
             ) from error
 
+    def writing_calls(self, writer: str) -> Self:
+        """For a template that leaves calls out: this one writes `calls` into a message's text."""
+        other = copy.copy(self)
+        other._writer = self._environment.from_string(writer)
+        return other
+
     def render(
         self,
         messages: Sequence[Message],
-        thinking: bool | None,
+        variables: dict[str, Any],
         now: datetime,
         tools: Sequence[Tool] = (),
         escape: Callable[[str], str] = str,
     ) -> str:
         """The conversation as the model expects it, ending where its answer begins."""
-        values: dict[str, Any] = {"add_generation_prompt": True, "strftime_now": now.strftime}
-        if thinking is not None:
-            values |= {"enable_thinking": thinking, "thinking": thinking}
-        if "+ functions" in self.source:  # FireFunction fails without these
-            values |= {"functions": "[]", "datetime": now.strftime("%b %d %Y")}
 
         def render(turns: Sequence[Message]) -> str:
-            offered = {"tools": [as_tool(tool, escape) for tool in tools]} if tools else {}
-            shown = as_turns(turns, escape, short_ids="length 9" in self.source)
+            shown, offered = as_turns(turns, escape, self.source), [as_tool(tool, escape) for tool in tools]
+            for turn in shown:
+                if self._writer and "tool_calls" in turn:
+                    turn["content"] += self._writer.render(calls=turn.pop("tool_calls"))
+                elif (
+                    "tool_calls" in turn
+                    and not turn["content"]
+                    and "and message['content'] is none" in self.source
+                ):
+                    turn["content"] = None  # DeepSeek R1 shows no calls otherwise
+            values = escaped(variables, escape) | {"messages": shown, "add_generation_prompt": True}
+            values |= {"strftime_now": now.strftime} | ({"tools": offered} if tools else {})
+            if "+ functions" in self.source:  # FireFunction's names
+                values |= {"functions": _to_json(offered, indent=2), "datetime": now.strftime("%b %d %Y")}
             with _time_limit():
-                return self._template.render(messages=shown, **values, **offered)
+                return self._template.render(values)
 
         turns = alternating(messages)
         try:

@@ -7,6 +7,7 @@ from typing import Any
 from outrider.runtime.library import llama
 
 _USER_DEFINED, _CONTROL = llama.LLAMA_TOKEN_ATTR_USER_DEFINED, llama.LLAMA_TOKEN_ATTR_CONTROL
+_ALONE = "\x02"  # no token joins it to what follows
 
 
 class Vocabulary:
@@ -37,6 +38,8 @@ class Vocabulary:
             llama.llama_vocab_fim_mid(handle),
         )
         self.fill_tokens: tuple[int, int, int] | None = fill if min(fill) >= 0 else None
+        separator = llama.llama_vocab_fim_sep(handle)
+        self.file_separator: int | None = separator if separator >= 0 else None
 
     @cached_property
     def adds_space(self) -> bool:
@@ -53,6 +56,12 @@ class Vocabulary:
             if count >= 0:
                 return list(tokens[:count])
             room = -count
+
+    def tokenize_within(self, text: str) -> list[int]:
+        """For the middle of a text, where SentencePiece's space does not belong. Markers stay text."""
+        if not self.adds_space:
+            return self.tokenize(text, False)
+        return self.tokenize(_ALONE + text, False)[len(self.tokenize(_ALONE, False)) :]
 
     def piece(self, token: int) -> bytes:
         """May be part of a character. Control tokens show, because some mark thinking."""

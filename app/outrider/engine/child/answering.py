@@ -1,14 +1,13 @@
 """One answer: sets the loop up for a request, and runs it."""
 
 import gc
-import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from outrider.decoding.constraint import Constraint
 from outrider.decoding.decoder import Decoder
 from outrider.decoding.records import Stop
+from outrider.engine.child.constraining import check_answer, constraint_for
 from outrider.engine.child.resident import Resident
 from outrider.engine.child.rounds import Rounds
 from outrider.engine.child.stop_strings import StopStrings
@@ -28,7 +27,9 @@ _CHARACTERS_A_TOKEN = 8  # generously
 
 def facts_of(prompt: BuiltPrompt, context: int) -> PromptFacts:
     facts = PromptFacts(len(prompt.tokens), context, prompt.dropped_messages, prompt.opens_thinking)
-    return replace(facts, answer_format=prompt.answer_format, calls=prompt.calls)
+    return replace(
+        facts, answer_format=prompt.answer_format, calls=prompt.calls, json_reply=prompt.schema is not None
+    )
 
 
 def holders(residents: Sequence[Resident]) -> tuple[str, ...]:
@@ -46,14 +47,14 @@ def write_answer(
     devices: tuple[str, ...],
     emit: Callable[[Event], None],
 ) -> Answer:
-    sampling, constraint = request.sampling.seeded(), _constraint(request, prompt, vocabulary)
+    sampling, constraint = request.sampling.seeded(), constraint_for(prompt, vocabulary)
     sampler = quick_sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint)
     main = decoder.main
     costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
     emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))
     # A marker that is an end token needs no stop string: a model that spells it out is talking about it.
     turn_end = "" if prompt.turn_end in vocabulary.end_texts else prompt.turn_end
-    stops = StopStrings([*request.stop, *prompt.stops, turn_end])
+    stops = StopStrings([*prompt.stops, turn_end], request.stop, prompt.reader())
     leading_space = not prompt.continues and (vocabulary.adds_space or prompt.after_label)
     rounds = Rounds(vocabulary.piece, stops, leading_space, emit)
 
@@ -94,22 +95,9 @@ def write_answer(
         rounds.send()
     rounds.finish()
     hit, seconds = stops.hit if stops.hit in request.stop else None, clock() - began
-    return Answer(tuple(rounds.sent), stop, facts, sampling, request.speculation, seconds, devices, hit)
-
-
-def _constraint(request: Generate, prompt: BuiltPrompt, vocabulary: Vocabulary) -> Constraint | None:
-    if prompt.calls and prompt.calls.schema is not None:
-        # Models learnt a space after the colon that a forced call's prompt may end with.
-        schema, lead, lenient = prompt.calls.schema, " " * prompt.calls.begun.endswith(":"), True
-    elif request.schema is not None:
-        schema, lead, lenient = json.loads(request.schema), "", False
-    elif request.prompt.schema and not prompt.calls:
-        schema, lead, lenient = request.prompt.schema, "", False
-    else:
-        return None
-    from outrider.runtime.grammar import schema_matcher  # most engines never need llguidance
-
-    return Constraint(schema_matcher(schema, vocabulary, lead, lenient), len(prompt.tokens))
+    answer = Answer(tuple(rounds.sent), stop, facts, sampling, request.speculation, seconds, devices, hit)
+    check_answer(answer, prompt)
+    return answer
 
 
 def _extra_texts(request: Generate, vocabulary: Vocabulary, room: int) -> list[list[int]]:
