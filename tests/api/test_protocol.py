@@ -1,10 +1,12 @@
-"""The protocol, through the `openai` package, on a model whose answer is known."""
+"""Completions, through the `openai` package, on a model whose answer is known."""
 
 import json
 
 import openai
 import pytest
+import zstandard
 
+from outrider.api.body import MAX_BODY_BYTES
 from tests.support.api import HI
 from tests.support.tiny import write_scripted
 
@@ -123,7 +125,7 @@ def schema_format(schema):
         ({"tools": [TOOL] * 129}, "tools"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tools": [TOOL], "tool_choice": {"type": "function", "function": {"name": "g"}}}, "tool_choice"),
-        ({"tools": [TOOL], "response_format": {"type": "json_object"}}, "response_format"),
+        ({"messages": HI * 10_001}, "messages"),
         (schema_format({"description": "x" * 70_000}), "response_format"),
         (schema_format(json.loads('{"items":' * 70 + "{}" + "}" * 70)), "response_format"),
     ],
@@ -140,10 +142,26 @@ def test_what_only_the_engine_can_refuse_is_a_400_too(api, stream):
     with pytest.raises(openai.BadRequestError, match=r"6\d\d.*512") as raised:
         api.chat(long, stream=stream)
     assert raised.value.code == "context_length_exceeded"
+    assert "maximum context length is 512 tokens" in raised.value.message
     with pytest.raises(openai.BadRequestError, match="tool"):
         api.chat(tools=[TOOL], stream=stream)
-    with pytest.raises(openai.BadRequestError, match=r"schema.*uniqueItems"):
-        api.chat(**schema_format({"type": "array", "uniqueItems": True}), stream=stream)
+
+
+def test_a_schema_is_found_where_llama_server_takes_it(api):
+    for kind in ("json_object", "json_schema"):
+        wanted = {"type": kind, "schema": {"const": "large", "description": "я" * 12}}
+        assert api.text(extra_body={"response_format": wanted}) == '"large"'
+
+
+def test_a_zstd_body_is_held_to_the_limit_as_it_unpacks(api):
+    def send(body, encoding="zstd"):
+        return api.http.post("/chat/completions", content=body, headers={"Content-Encoding": encoding})
+
+    packed = zstandard.compress(json.dumps({"messages": HI}).encode())
+    assert send(packed).json()["choices"][0]["message"]["content"] == REPLY
+    assert send(zstandard.compress(b" " * (MAX_BODY_BYTES + 1))).status_code == 413
+    assert "zstd" in send(b"{}").json()["error"]["message"]
+    assert (send(packed[:-5]).status_code, send(packed, "br").status_code) == (400, 415)
 
 
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 100_000, b"{}"])

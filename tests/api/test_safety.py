@@ -4,17 +4,19 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import islice
 
+import anthropic
 import openai
 import psutil
 import pytest
 
-from outrider.api import exchange
-from outrider.api.routes import MAX_BODY_BYTES
+from outrider.api import connection, exchange
+from outrider.api.body import MAX_BODY_BYTES
 from outrider.api.settings import ServeSettings
 from outrider.errors import InputError
 from outrider.service import serving
-from tests.support.api import HI, client_of, running, until
+from tests.support.api import HI, anthropic_of, client_of, running, until
 from tests.support.tiny import write_scripted
 
 KEY, PAGE = "sesame-1234", "http://localhost:3000"
@@ -39,9 +41,9 @@ def raw_request(api, length=None, **fields):
     """A client that has sent its request, and reads nothing."""
     body = json.dumps({"messages": HI, **fields}).encode()
     head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\n"
-    connection = socket.create_connection(("127.0.0.1", api.port), timeout=60)
-    connection.sendall(f"{head}Content-Length: {length or len(body)}\r\n\r\n".encode() + body)
-    return closing(connection)
+    client = socket.create_connection(("127.0.0.1", api.port), timeout=60)
+    client.sendall(f"{head}Content-Length: {length or len(body)}\r\n\r\n".encode() + body)
+    return closing(client)
 
 
 def under_way(api):
@@ -88,6 +90,37 @@ def test_foreign_hosts_and_origins(api, header, value, status):
     assert response.headers.get("access-control-allow-origin") == (PAGE if value == PAGE else None)
 
 
+def test_anthropics_clients_send_the_key_in_their_own_header(api):
+    assert api.anthropic.messages.count_tokens(model="any", messages=HI).input_tokens > 0
+    assert api.anthropic.models.list().data[0].id == "endless"
+    with (
+        anthropic_of(api.url, "wrong") as client,
+        pytest.raises(anthropic.AuthenticationError, match="x-api-key"),
+    ):
+        client.messages.count_tokens(model="any", messages=HI)
+    assert api.http.post("/v1/responses", headers={"Authorization": "", "x-api-key": KEY}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("route", "types"),
+    [
+        ("/v1/responses", ["invalid_request_error"] * 3),
+        ("/v1/messages", ["authentication_error", "permission_error", "request_too_large"]),
+        ("/messages/count_tokens", ["authentication_error", "permission_error", "request_too_large"]),
+        ("/infill", ["authentication_error", "permission_error", "invalid_request_error"]),
+    ],
+)
+def test_every_protocol_has_the_guards_and_its_own_errors(api, route, types):
+    refusals = [
+        api.http.post(route, json={}, headers={"Authorization": "Bearer wrong"}),
+        api.http.post(route, json={}, headers={"Host": "host.docker.internal:4747"}),
+        api.http.post(route, content=b" " * (MAX_BODY_BYTES + 1)),
+    ]
+    assert [each.status_code for each in refusals] == [401, 403, 413]
+    assert [each.json()["error"]["type"] for each in refusals] == types
+    assert "--allow-host host.docker.internal," in refusals[1].text
+
+
 def test_only_an_allowed_page_passes_the_browsers_preflight(api):
     asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
     for origin, status in ((PAGE, 200), ("https://foreign.example", 403)):
@@ -96,8 +129,8 @@ def test_only_an_allowed_page_passes_the_browsers_preflight(api):
 
 
 def test_a_body_over_the_limit(api):
-    with raw_request(api, length=MAX_BODY_BYTES + 1) as connection:  # refused before it is sent
-        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+    with raw_request(api, length=MAX_BODY_BYTES + 1) as client:  # refused before it is sent
+        assert client.recv(100).startswith(b"HTTP/1.1 413")
     unannounced = (b" " * 2**20 for _ in range(9))
     assert (
         api.http.post("/v1/completions", content=unannounced).json()["error"]["code"] == "request_too_large"
@@ -105,9 +138,51 @@ def test_a_body_over_the_limit(api):
 
 
 def test_a_body_that_never_comes(api, monkeypatch):
-    monkeypatch.setattr(exchange, "STALL_SECONDS", 0.05)
-    with raw_request(api, length=1000) as connection:
-        assert connection.recv(100).startswith(b"HTTP/1.1 408")
+    monkeypatch.setattr(connection, "STALL_SECONDS", 0.05)
+    with raw_request(api, length=1000) as client:
+        assert client.recv(100).startswith(b"HTTP/1.1 408")
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST /v1/cha", b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\nGET /he"]
+)
+def test_a_connection_that_says_nothing_is_dropped(api, monkeypatch, sent):
+    monkeypatch.setattr(connection, "STALL_SECONDS", 0.3)
+    with socket.create_connection(("127.0.0.1", api.port), timeout=60) as client:
+        client.sendall(sent)
+        with client.makefile("rb") as heard:
+            assert heard.read().count(b"200 OK") == sent.count(b"health")
+
+
+def test_a_stream_begins_and_keeps_alive_before_its_first_token(api, monkeypatch):
+    monkeypatch.setattr(exchange, "PING_SECONDS", 0.01)
+    long = [{"role": "user", "content": "1" * 100_000}]
+    for route, body, sign in (
+        ("/v1/chat/completions", {"messages": long}, ":"),
+        ("/v1/messages", {"messages": long}, "event: ping"),
+        ("/v1/responses", {"input": long}, "event: response.in_progress"),
+    ):
+        with api.http.stream("POST", route, json=body | {"stream": True}) as response:
+            assert len(list(islice(filter(sign.__eq__, response.iter_lines()), 3))) == 3
+            assert not api.serving.recent[-1].steps
+
+
+def test_a_stream_that_waits_long_for_its_turn_is_kept_alive_too(api, monkeypatch):
+    monkeypatch.setattr(exchange, "PING_SECONDS", 0.01)
+    monkeypatch.setattr(exchange, "PATIENCE_SECONDS", 0.05)
+    with raw_request(api) as first:
+        until(lambda: under_way(api) == 1)
+        with api.anthropic.messages.stream(model="any", messages=HI, max_tokens=1) as stream:
+            first.close()
+            assert stream.get_final_text().strip() == "one"
+
+
+def test_requests_that_are_under_way_as_the_server_stops_get_a_503():
+    with ExitStack() as stack:
+        with running() as api:
+            client = stack.enter_context(raw_request(api, length=1000))
+            assert api.http.get("/api/hello").status_code == 200  # by when the other has been read
+        assert client.recv(100).startswith(b"HTTP/1.1 503")
 
 
 def test_a_full_queue_refuses_and_clients_that_leave_free_it(api, monkeypatch):
@@ -133,7 +208,7 @@ def test_a_client_that_reads_nothing_holds_no_one_up(api):
 
 
 def test_a_stream_that_is_not_read_is_dropped_and_its_answer_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(exchange, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(connection, "STALL_SECONDS", 0.2)
     loud = write_scripted(tmp_path / "loud.gguf", ["a" * 4000, "b" * 4000], repeat=True)
     with running() as api:
         with raw_request(api.load(loud, context=2**15, speculation="off"), stream=True):

@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -7,7 +8,9 @@ import openai
 import pytest
 
 from outrider.cli.main import main
-from tests.support.api import HI, client_of
+from outrider.fit.estimate.measured import Measured
+from outrider.settings import ModelSettings
+from tests.support.api import HI, client_of, until
 from tests.support.chats import stored_chats
 from tests.support.tiny import write_scripted
 
@@ -32,6 +35,28 @@ def test_serves_until_it_is_ended_and_logs_no_key_and_no_text(tmp_path):
     assert "sesame" not in out + err and "Good" not in out + err and not stored_chats()
 
 
+def test_with_no_main_the_library_is_served_with_the_options_given(outrider_home):
+    (outrider_home / "models").mkdir(parents=True)
+    model = write_scripted(outrider_home / "models" / "polite.gguf", [" one", " two"], repeat=True)
+    words = ["serve", "--threads", "1", "--ctx", "768", "--speculate", "off", "--port", "0"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "outrider", *words], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            with client_of(
+                process.stdout.readline().removeprefix("Serving the library at ").split()[0]
+            ) as client:
+                assert (
+                    client.responses.create(model="polite", input="Hi", max_output_tokens=9).model == "polite"
+                )
+                assert client.models.retrieve("polite").max_model_len == 768
+                until(lambda: Measured.read().alone(ModelSettings(model, gpu_layers=0)))
+        finally:
+            process.terminate()
+            process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+    assert process.returncode == 0 or sys.platform == "win32"
+
+
 def test_a_port_in_use(tiny_main, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -52,5 +77,6 @@ def test_a_port_in_use(tiny_main, capsys):
 )
 def test_it_refuses_to_start(words, message, capsys, monkeypatch):
     monkeypatch.delenv("OUTRIDER_API_KEY", raising=False)
-    assert main(["serve", *words]) == 2  # and names no model, so that no outcome can listen anywhere
+    monkeypatch.setattr("outrider.cli.serve.Server", None)  # so that no outcome can listen anywhere
+    assert main(["serve", *words]) == 2
     assert message in capsys.readouterr().err

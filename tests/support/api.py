@@ -1,10 +1,11 @@
-"""A real server on a free loopback port, and the real `openai` client."""
+"""A real server on a free loopback port, and the makers' own clients."""
 
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 
+import anthropic
 import httpx2
 import openai
 
@@ -18,6 +19,12 @@ from tests.support.call import Call
 from tests.support.engine_jobs import fix_the_costs
 
 HI = [{"role": "user", "content": "Hi"}]
+TOOL_TEMPLATE = (
+    "{% if tools %}{{ tools | tojson }}{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content or '' }}"
+    "{% for call in m.tool_calls or [] %}<tool_call>\n{{ call.function | tojson }}\n</tool_call>{% endfor %}"
+    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant{{ '\n' }}{% endif %}"
+)
 
 
 def client_of(url, key="none"):
@@ -26,6 +33,12 @@ def client_of(url, key="none"):
     return openai.OpenAI(
         base_url=url, api_key=key, max_retries=0, http_client=http, _strict_response_validation=True
     )
+
+
+def anthropic_of(url, key="none"):
+    http = httpx2.Client(trust_env=False, timeout=120)
+    options = {"max_retries": 0, "http_client": http, "_strict_response_validation": True}
+    return anthropic.Anthropic(base_url=url.removesuffix("/v1"), api_key=key, **options)
 
 
 def until(condition, seconds=60):
@@ -44,6 +57,7 @@ class Running:
             server.port,
         )
         self.client = client_of(server.url, key or "none")
+        self.anthropic = anthropic_of(server.url, key or "none")
         self.http = httpx2.Client(base_url=server.url.removesuffix("/v1"), trust_env=False, timeout=120)
 
     def do(self, action):
@@ -110,7 +124,7 @@ def running(**access):
     thread.start()
     api = made.result(60)
     try:
-        with api.client, api.http:
+        with api.client, api.anthropic, api.http:
             yield api
     finally:
         api.workspace.loop.post(stopping.set)

@@ -1,5 +1,6 @@
 """The window's switch, and the API beside a chat."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,6 +65,61 @@ def test_chat_and_api_take_turns_and_neither_stops_the_other(open_user, tmp_path
         assert isinstance(cut_off.exception(), openai.InternalServerError) and answering.active
     user.stop()
     assert [len(chat.turns) for chat in stored_chats()] == [4]
+
+
+def test_a_named_model_waits_for_the_chat_and_leaves_the_users_choice(open_user, outrider_home, tmp_path):
+    (outrider_home / "models").mkdir(parents=True)
+    write_scripted(outrider_home / "models" / "guest.gguf", ["Guest"])
+    own = write_scripted(tmp_path / "own.gguf", [" one", " two"], repeat=True)
+    user = open_user(LoadSettings(ModelSettings(own), context=2**18, threads=1))
+    workspace, answering, dialog = user.workspace, user.window.answering, open_dialog(user)
+    dialog.switch.click()
+    user.send("Count")
+    user.wait_for_text()
+    choice, stored = workspace.choice, (outrider_home / "settings.json").read_text()
+    with client_of(dialog.server.url) as client, ThreadPoolExecutor() as pool:
+        asked = pool.submit(client.chat.completions.create, model="guest", messages=HI)
+        wait_until(lambda: dialog.serving.recent)
+        user.wait_for_text(len(answering.turn.text) + 100)
+        assert answering.active and workspace.ready and not asked.done()
+        user.stop()
+        wait_until(lambda: workspace.loading)
+        user.send("Again")  # while the guest loads
+        wait_until(asked.done)
+    assert (asked.result().model, asked.result().choices[0].message.content) == ("guest", "Guest")
+    assert workspace.choice == choice and json.loads(stored)["models"] == workspace.preferences.get(
+        "models", {}
+    )
+    user.wait_for_text(3)
+    assert "one" in answering.turn.text
+    user.stop()
+
+    dialog.recipes_button.click()
+    wait_until(lambda: dialog.recipes.model.findText("guest") > 0)
+    dialog.recipes.model.setCurrentText("guest")
+    dialog.recipes.copy_button.click()
+    copied = QGuiApplication.clipboard().text()
+    assert "guest" in copied and dialog.server.url.removesuffix("/v1") in copied
+    assert "guest" in dialog.requests.rows()[0].cells[1].text
+
+
+def test_it_serves_at_start_but_never_without_the_key_that_it_had(open_user, monkeypatch):
+    def started():
+        user = open_user()
+        wait_until(lambda: user.window.findChild(ApiDialog))
+        return user, user.window.findChild(ApiDialog)
+
+    monkeypatch.setenv("OUTRIDER_API_KEY", "sesame")
+    dialog = open_dialog(user := open_user())
+    dialog.switch.click()
+    dialog.at_start.click()
+    user.close()
+    user, dialog = started()
+    assert dialog.server and not dialog.isVisible() and user.window.statusBar().isVisible()
+    user.close()
+    monkeypatch.delenv("OUTRIDER_API_KEY")
+    user, dialog = started()
+    assert dialog.server is None and dialog.isVisible() and "not saved" in dialog.notice.text()
 
 
 def test_a_port_in_use_and_an_address_with_no_key(open_user, outrider_home, monkeypatch):

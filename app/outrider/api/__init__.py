@@ -1,1 +1,1 @@
-"""The local API: OpenAI's protocol over HTTP, on top of `service.serving`."""
+"""The local API: several protocols over HTTP, on a thread of its own."""

@@ -1,27 +1,32 @@
-"""One request's life: its order goes to the service's thread, and the answer comes back to the client."""
+"""One request's life, in any protocol: its order goes to the service's thread, and the answer comes back."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import MutableMapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from outrider.api import wire
-from outrider.api.asking import Ask
-from outrider.api.errors import ApiError
-from outrider.api.replies import Reply
-from outrider.errors import OutriderError
+from outrider.api import connection
+from outrider.api.codecs.base import Codec, Encoder, Json, json_response
+from outrider.api.errors import api_error
+from outrider.errors import InvalidAnswerError, OutriderError
+from outrider.prompting.deltas import InvalidCall, Text
+from outrider.prompting.reader import AnswerReader
 from outrider.records import Answer, PromptFacts, Round
-from outrider.service.serving import Message, Order, Served, Serving
-from outrider.settings import LoadSettings
+from outrider.service.serving import Ask, Counted, News, Order, Served, Serving
 
-STALL_SECONDS = 30.0  # a client that takes or sends nothing for this long is dropped
+PING_SECONDS = 10.0
+# Node gives up after 300 s without headers. A stream that is still waiting for its turn sends them sooner.
+PATIENCE_SECONDS = 240.0
 # Rounds that come faster than this share a chunk: every write takes a core from the model for a moment.
 _CHUNK_SECONDS = 0.03
+_STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
 
 
 class _Inbox:
@@ -29,104 +34,118 @@ class _Inbox:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._messages: deque[Message] = deque()
+        self._news: deque[News] = deque()
         self._filled = asyncio.Event()
 
-    def put(self, message: Message) -> None:
+    def put(self, news: News) -> None:
         """From the service's thread."""
-        self._messages.append(message)
+        self._news.append(news)
         if not self._filled.is_set():
             with suppress(RuntimeError):  # the server has stopped
                 self._loop.call_soon_threadsafe(self._filled.set)
 
-    async def take(self) -> list[Message]:
-        await self._filled.wait()
-        self._filled.clear()
-        return [self._messages.popleft() for _ in range(len(self._messages))]
+    async def take(self, seconds: float | None = None) -> list[News]:
+        """Empty only if nothing comes in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self._news:
+                    await self._filled.wait()
+                    self._filled.clear()
+        return [self._news.popleft() for _ in range(len(self._news))]
 
 
 class Exchange(Response):
-    """The status waits for the first token, so that whatever fails before it gets its own."""
+    """A stream's status waits until the prompt is known to fit, so that a refusal gets its own."""
 
-    def __init__(self, serving: Serving, ask: Ask, kind: type[Reply]) -> None:
-        self._serving, self._ask, self._kind = serving, ask, kind
-        self._reply: Reply | None = None
-        self._streaming = False
+    def __init__(
+        self, serving: Serving, served: Served, codec: Codec, encoder: Encoder, ask: Ask, main: Path | None
+    ) -> None:
+        self._serving, self._codec, self._encoder = serving, codec, encoder
+        self._inbox = inbox = _Inbox()
+        self._reader: AnswerReader | None = None
+        self._fault: OutriderError | None = None  # one that the service does not know of
+
+        def tell(news: News) -> None:
+            if encoder.stream or not isinstance(news, PromptFacts | Round):
+                inbox.put(news)
+
+        self._order = Order(ask, main, tell, served)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        inbox, post = _Inbox(), self._serving.workspace.loop.post
-
-        def tell(message: Message) -> None:
-            if self._ask.stream or not isinstance(message, Round):
-                inbox.put(message)
-
         async def send_in_time(message: MutableMapping[str, Any]) -> None:
-            async with asyncio.timeout(STALL_SECONDS):
+            async with asyncio.timeout(connection.STALL_SECONDS):
                 await send(message)
 
-        order = Order(self._ask.request, self._ask.sampling, tell, Served(scope["path"]))
-        post(partial(self._serving.submit, order))
-        answering = asyncio.create_task(self._answer(inbox, order.served, scope, receive, send_in_time))
-        leaving = asyncio.create_task(_disconnect(receive))
+        async def answer() -> None:
+            if response := await (self._stream(send_in_time) if self._encoder.stream else self._whole()):
+                await response(scope, receive, send_in_time)
+
+        post = self._serving.workspace.loop.post
+        post(partial(self._serving.submit, self._order))
+        answering, leaving = asyncio.create_task(answer()), asyncio.create_task(_disconnect(receive))
         try:
             await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
             if answering.done():
                 with suppress(TimeoutError, OSError):
                     answering.result()
         finally:
-            post(partial(self._serving.withdraw, order))
+            post(partial(self._serving.withdraw, self._order, self._fault))
             answering.cancel()
             leaving.cancel()
 
-    async def _answer(
-        self, inbox: _Inbox, served: Served, scope: Scope, receive: Receive, send: Send
-    ) -> None:
+    async def _whole(self) -> Response:
+        (end,) = await self._inbox.take()
+        if isinstance(end, OutriderError):
+            return self._codec.refusal(api_error(end))
+        if isinstance(end, Counted):
+            return json_response({"input_tokens": end.tokens})
+        assert isinstance(end, Answer)
+        self._encoder.model = self._order.served.model
+        return json_response(self._encoder.whole(end))
+
+    async def _stream(self, send: Send) -> Response | None:
+        """Returns a refusal, if one comes in time to be the whole response."""
+        encoder, news = self._encoder, await self._inbox.take(PATIENCE_SECONDS)
+        if news and isinstance(news[0], OutriderError):
+            return self._codec.refusal(api_error(news[0]))
+        await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+        ping_due = time.monotonic() + PING_SECONDS
         while True:
-            text, end = self._sort(await inbox.take(), served)
-            if isinstance(end, OutriderError) and not self._streaming:
-                return await ApiError.of(end).response()(scope, receive, send)
-            if self._reply is None or (text is None and end is None):
-                continue
-            if isinstance(end, Answer) and not self._ask.stream:
-                return await wire.json_response(self._reply.whole(end))(scope, receive, send)
-            await self._stream(self._reply, text or "", end, send)
+            events, end = self._events(news)
+            text = encoder.written(events)
+            if isinstance(end, Answer):
+                text += encoder.last_line
+            elif not text and time.monotonic() >= ping_due:
+                text = encoder.written(encoder.pings() if self._reader else ()) or ":\n\n"
+            if text:
+                await send({"type": "http.response.body", "body": text.encode(), "more_body": end is None})
+                ping_due = time.monotonic() + PING_SECONDS
             if end:
                 return None
-            await asyncio.sleep(_CHUNK_SECONDS)
+            if news and isinstance(news[-1], Round):
+                await asyncio.sleep(_CHUNK_SECONDS)
+            news = await self._inbox.take(ping_due - time.monotonic())
 
-    def _sort(
-        self, messages: list[Message], served: Served
-    ) -> tuple[str | None, Answer | OutriderError | None]:
-        """The text of the rounds among them, if there are any, and the end if it has come."""
-        texts, end = [], None
-        for message in messages:
-            if isinstance(message, PromptFacts):
-                assert served.record
-                self._reply = self._kind(self._ask, model_id(served.record.models), message)
-            elif isinstance(message, Round):
-                texts.append("".join(message.pieces))
-            else:
-                end = message
-        return "".join(texts) if texts else None, end
-
-    async def _stream(self, reply: Reply, text: str, end: Answer | OutriderError | None, send: Send) -> None:
-        chunks = []
-        if not self._streaming:
-            self._streaming, chunks = True, reply.opening()
-            headers = [
-                (b"content-type", b"text/event-stream; charset=utf-8"),
-                (b"cache-control", b"no-cache"),
-            ]
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
-        chunks += reply.feed(text)
+    def _events(self, news: list[News]) -> tuple[list[Json], Answer | OutriderError | None]:
+        """And the stream's end, if it has come."""
+        encoder, events, deltas = self._encoder, [], []
+        end = news[-1] if news and isinstance(news[-1], Answer | OutriderError) else None
+        if news and isinstance(facts := news[0], PromptFacts):
+            encoder.model, self._reader = self._order.served.model, facts.reader()
+            events += encoder.opening(facts)
+        if reader := self._reader:
+            rounds = [each for each in news if isinstance(each, Round)]
+            deltas += reader.feed("".join(piece for each in rounds for piece in each.pieces))
+            deltas += reader.finish(cut=end.stop != "end") if isinstance(end, Answer) else []
+        for delta in deltas:
+            if isinstance(delta, InvalidCall):  # its start has gone out, and cannot be taken back
+                end = self._fault = InvalidAnswerError(delta.reason)
+                break
+            if not isinstance(delta, Text) or delta.text:
+                events += encoder.add(delta)
         if end:
-            chunks += reply.closing(end) if isinstance(end, Answer) else [ApiError.of(end).body()]
-        body = b"".join(map(wire.event, chunks)) + (wire.END_OF_STREAM if isinstance(end, Answer) else b"")
-        await send({"type": "http.response.body", "body": body, "more_body": end is None})
-
-
-def model_id(settings: LoadSettings) -> str:
-    return settings.main.path.stem
+            events += encoder.closing(end) if isinstance(end, Answer) else encoder.failing(api_error(end))
+        return events, end
 
 
 async def _disconnect(receive: Receive) -> None:

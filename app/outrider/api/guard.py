@@ -18,10 +18,13 @@ def check_source(request: Request, settings: ServeSettings) -> None:
     host = found[1] or found[2] if found else ""
     own = settings.host, request.scope["server"][0], *settings.allowed_hosts
     if not is_loopback(host) and host not in map(str.lower, own):
-        raise ApiError(403, f"The host '{header[:100]}' is not allowed. See --allow-host.", "foreign_host")
+        advice = (
+            f"To allow it, serve with --allow-host {host[:100]}, or add it to the window's Allowed hosts."
+        )
+        raise ApiError(403, f"The host '{header[:100]}' is not allowed. {advice}", "foreign_host")
     origin = request.headers.get("origin")
     if origin is not None and origin.lower() not in (f"http://{header}", *origins(settings)):
-        message = f"The origin '{origin[:100]}' is not allowed. See --allow-origin."
+        message = f"The origin '{origin[:100]}' is not allowed. See --allow-origin, or Allowed web pages."
         raise ApiError(403, message, "foreign_origin")
 
 
@@ -30,10 +33,12 @@ def origins(settings: ServeSettings) -> list[str]:
     return [each.lower().removesuffix("/") for each in settings.allowed_origins]
 
 
-def check_key(request: Request, settings: ServeSettings) -> None:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+def check_key(request: Request, settings: ServeSettings, own_header: str | None) -> None:
+    """A bearer token serves in every protocol, and some also have a header of their own."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    given = token * (scheme.lower() == "bearer"), request.headers.get(own_header or "", "")
     # Digests, so that the time does not depend on the key's length either.
-    given, wanted = (hashlib.sha256(each.encode()).digest() for each in (key.strip(), settings.api_key))
-    if settings.api_key and not (hmac.compare_digest(given, wanted) and scheme.lower() == "bearer"):
-        message = "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'."
-        raise ApiError(401, message, "invalid_api_key")
+    wanted, *keys = (hashlib.sha256(each.strip().encode()).digest() for each in (settings.api_key, *given))
+    if settings.api_key and not any(hmac.compare_digest(each, wanted) for each in keys):
+        header = f"{own_header}: KEY" if own_header else "Authorization: Bearer KEY"
+        raise ApiError(401, f"The API key is missing or wrong. Send it as '{header}'.", "invalid_api_key")

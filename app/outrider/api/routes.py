@@ -1,48 +1,67 @@
-"""The ASGI application: the guard, then the routes."""
+"""The ASGI application: the guard, then the routes. Each answers with or without /v1."""
 
 import asyncio
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 from starlette.types import Receive, Scope, Send
 
-from outrider.api import exchange, guard
-from outrider.api.asking import Ask, read_chat, read_completion
-from outrider.api.errors import ApiError
-from outrider.api.exchange import Exchange, model_id
-from outrider.api.replies import ChatReply, Reply, TextReply
+from outrider.api import guard
+from outrider.api.body import read_body
+from outrider.api.codecs.base import Codec, Json, Parser, json_response
+from outrider.api.codecs.completions import COMPLETIONS
+from outrider.api.codecs.infill import INFILL
+from outrider.api.codecs.messages import MESSAGES
+from outrider.api.codecs.responses import RESPONSES
+from outrider.api.errors import ApiError, api_error
+from outrider.api.exchange import Exchange
+from outrider.api.listing import as_page, list_models
 from outrider.api.settings import ServeSettings
-from outrider.api.wire import json_response
 from outrider.errors import OutriderError
-from outrider.service.serving import Serving
+from outrider.models.gguf.info import inspect_model
+from outrider.service.serving import Served, Serving, UnavailableError
 
-MAX_BODY_BYTES = 8 * 2**20
+STOPPING = "The server is stopping."
+
+_CODECS = {path: codec for codec in (COMPLETIONS, RESPONSES, MESSAGES, INFILL) for path in codec.parsers}
+_ROUTES = (
+    f"The routes are GET /health and /v1/models, and POST {', '.join(f'/v1{each}' for each in _CODECS)}."
+)
+_SHOWN = 100  # characters of a client's words, in the list of requests
+
+Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
 
 
 class Api:
     def __init__(self, serving: Serving, settings: ServeSettings) -> None:
-        self._serving, self._settings, self._started = serving, settings, int(time.time())
+        self._serving, self._settings, self._is_closed = serving, settings, False
+        # Requests keep their order, and do not wait for a listing, which can take long.
+        self._finding, self._scanning = asyncio.Lock(), asyncio.Lock()
         routes = [
             Route("/health", self._health),
-            Route("/v1/models", self._models),
-            Route("/v1/models/{name:path}", self._model),
-            Route("/v1/chat/completions", partial(self._answer, read_chat, ChatReply), methods=["POST"]),
-            Route("/v1/completions", partial(self._answer, read_completion, TextReply), methods=["POST"]),
+            Route("/api/hello", _hello),
+            Route("/models", self._models),
+            Route("/models/{name:path}", self._model),
+            *(
+                Route(path, partial(self._answer, codec, codec.parsers[path]), methods=["POST"])
+                for path, codec in _CODECS.items()
+            ),
         ]
         handlers = dict.fromkeys((OutriderError, HTTPException, ClientDisconnect, Exception), self._refuse)
         self._app = CORSMiddleware(
-            Starlette(routes=routes, exception_handlers=handlers),
+            Starlette(routes=[*routes, Mount("/v1", routes=routes)], exception_handlers=handlers),
             allow_origins=guard.origins(settings),
             allow_methods=["GET", "POST"],
             allow_headers=["*"],
@@ -50,43 +69,71 @@ class Api:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
+        request, has_begun = Request(scope), False
+
+        async def noting(message: MutableMapping[str, Any]) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
         try:
             guard.check_source(request, self._settings)
+            await self._app(scope, receive, noting)
         except ApiError as error:
-            return await (await self._refuse(request, error))(scope, receive, send)
-        await self._app(scope, receive, send)
+            await (await self._refuse(request, error))(scope, receive, send)
+        except asyncio.CancelledError:  # as the server stops, which would otherwise send a bare 500
+            if not has_begun:
+                await _codec(request).refusal(api_error(UnavailableError(STOPPING)))(scope, receive, send)
+
+    def close(self) -> None:
+        self._is_closed = True
 
     async def _health(self, _: Request) -> Response:
         if self._serving.workspace.loading:
-            return ApiError(503, "The models are loading.", "model_unavailable").response()
-        if not self._serving.models:
-            return ApiError(503, "No model is loaded.", "model_unavailable").response()
+            return COMPLETIONS.refusal(ApiError(503, "The models are loading.", "model_unavailable"))
+        if not self._serving.default and not await self._listing():
+            return COMPLETIONS.refusal(ApiError(503, "There is no model to load.", "model_unavailable"))
         return json_response({"status": "ok"})
 
     async def _models(self, request: Request) -> Response:
-        return json_response({"object": "list", "data": self._listed(request)})
+        guard.check_key(request, self._settings, _codec(request).key_header)
+        return json_response(as_page(await self._listing()))
 
     async def _model(self, request: Request) -> Response:
-        for model in self._listed(request):
+        guard.check_key(request, self._settings, _codec(request).key_header)
+        for model in await self._listing():
             if model["id"] == request.path_params["name"]:
                 return json_response(model)
-        raise ApiError(404, "No such model is loaded. /v1/models lists the one that is.", "model_not_found")
+        raise ApiError(
+            404, "No such model is in the library. /v1/models lists those that are.", "model_not_found"
+        )
 
-    def _listed(self, request: Request) -> list[dict[str, Any]]:
-        guard.check_key(request, self._settings)
-        if not (loaded := self._serving.models):
-            return []
-        model = {"id": model_id(loaded.settings), "object": "model", "created": self._started}
-        return [model | {"owned_by": "outrider", "max_model_len": loaded.settings.context}]
+    async def _listing(self) -> list[Json]:
+        return await _on_a_thread(self._scanning, partial(list_models, self._serving, self._check_open))
 
-    async def _answer(self, read: Callable[[bytes], Ask], kind: type[Reply], request: Request) -> Response:
-        guard.check_key(request, self._settings)
-        return Exchange(self._serving, read(await _body(request)), kind)
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise UnavailableError(STOPPING)
+
+    async def _answer(self, codec: Codec, parse: Parser, request: Request) -> Response:
+        guard.check_key(request, self._settings, codec.key_header)
+        body = await read_body(request)
+        asked = request.state.model = str(body.get("model", ""))[:_SHOWN]
+        ask, encoder = parse(body)
+        main = await _on_a_thread(self._finding, partial(self._find, ask.model))
+        return Exchange(
+            self._serving, Served(request.scope["path"], asked_model=asked), codec, encoder, ask, main
+        )
+
+    def _find(self, name: str) -> Path | None:
+        in_use = self._serving.in_use
+        if (main := self._serving.names.find(name, in_use)) and main not in in_use:
+            inspect_model(main)  # a file that cannot answer must not cost the loaded model its place
+        return main
 
     async def _refuse(self, request: Request, error: Exception) -> Response:
         if isinstance(error, OutriderError):
-            refusal = ApiError.of(error)
+            refusal = api_error(error)
         elif isinstance(error, HTTPException):
             refusal = ApiError(error.status_code, f"{error.detail}. {_ROUTES}")
         elif isinstance(error, ClientDisconnect):
@@ -94,25 +141,28 @@ class Api:
         else:
             _log.error("A request failed", exc_info=error)
             refusal = ApiError(500, f"Something unexpected went wrong: {type(error).__name__}.")
-        route = request.scope["path"][:100]
-        self._serving.workspace.loop.post(partial(self._serving.note_refusal, route, str(refusal)))
-        return refusal.response()
+        served = Served(
+            request.scope["path"][:_SHOWN], str(refusal), True, getattr(request.state, "model", "")
+        )
+        self._serving.workspace.loop.post(partial(self._serving.note_refusal, served))
+        return _codec(request).refusal(refusal)
 
 
-_ROUTES = "The routes are GET /health, GET /v1/models, POST /v1/chat/completions and POST /v1/completions."
+async def _on_a_thread(turn: asyncio.Lock, work: Callable[[], Result]) -> Result:
+    """For reading folders, which may be on a slow disk. The thread ends with the work."""
+    async with turn:
+        pool = ThreadPoolExecutor(1, "outrider-api-library")
+        future = pool.submit(work)
+        pool.shutdown(wait=False)
+        return await asyncio.wrap_future(future)
 
 
-async def _body(request: Request) -> bytes:
-    too_large = ApiError(413, f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.", "request_too_large")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(exchange.STALL_SECONDS):
-            async for part in request.stream():
-                body += part
-                if len(body) > MAX_BODY_BYTES:
-                    raise too_large
-    except TimeoutError:
-        raise ApiError(408, f"The body did not arrive in {exchange.STALL_SECONDS:g} seconds.") from None
-    return bytes(body)
+async def _hello(_: Request) -> Response:
+    """Claude Code asks first, and a 404 would stand in the list as a failure."""
+    return Response()
+
+
+def _codec(request: Request) -> Codec:
+    """On a route that the protocols share, Anthropic's clients are known by their header."""
+    shared = MESSAGES if "anthropic-version" in request.headers else COMPLETIONS
+    return _CODECS.get(request.scope["path"].removeprefix("/v1"), shared)

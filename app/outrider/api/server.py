@@ -6,7 +6,8 @@ import threading
 
 import uvicorn
 
-from outrider.api.routes import Api
+from outrider.api.connection import WatchedConnection
+from outrider.api.routes import STOPPING, Api
 from outrider.api.settings import ServeSettings
 from outrider.errors import InputError, OutriderError
 from outrider.service.serving import Serving
@@ -18,15 +19,15 @@ class Server:
     """Listens from the moment that it is made. Make and close it on the workspace's thread."""
 
     def __init__(self, serving: Serving, settings: ServeSettings) -> None:
-        self._serving = serving
+        self._serving, self._api = serving, Api(serving, settings)
         listener = _listen(settings.host, settings.port)
         self.port: int = listener.getsockname()[1]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1"
         config = uvicorn.Config(
-            Api(serving, settings),
+            self._api,
             loop="asyncio",
-            http="h11",
+            http=WatchedConnection,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -43,7 +44,8 @@ class Server:
     def close(self) -> None:
         """Requests that are under way get a 503."""
         self._server.should_exit = True
-        self._serving.refuse_all("The server is stopping.")
+        self._api.close()
+        self._serving.refuse_all(STOPPING)
         self._thread.join()
 
     def _run(self, listener: socket.socket) -> None:

@@ -4,16 +4,25 @@ import os
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import fields, replace
+from typing import Any
 
 from outrider.api.server import Server
 from outrider.api.settings import KEY_VARIABLE, ServeSettings, is_loopback
 from outrider.chat.figures import kept_text
 from outrider.cli import options
 from outrider.cli.progress import ProgressLine
+from outrider.fit.estimate.measured import Measured
+from outrider.models.gguf.location import model_stem
+from outrider.records import Answer
 from outrider.service.preferences import Preferences
 from outrider.service.serving import Served, Serving
 from outrider.service.workspace import Workspace
+from outrider.settings import LoadSettings, ModelSettings
+
+_ENDINGS = signal.SIGINT, signal.SIGTERM
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,24 +46,66 @@ def execute(arguments: Namespace) -> None:
     key = os.environ.get(KEY_VARIABLE, "") if arguments.api_key is None else arguments.api_key
     allowed = tuple(arguments.allow_host), tuple(arguments.allow_origin)
     address = ServeSettings(arguments.host, arguments.port, key.strip(), *allowed)
-    speculation, settings = options.speculation(arguments), options.required_load_settings(arguments)
+    speculation, settings = options.speculation(arguments), options.load_settings(arguments)
     with closing(Workspace(Preferences(read_only=True))) as workspace:
-        workspace.set_choice(settings)
+        if settings:
+            workspace.set_choice(settings, afresh=True)
         workspace.set_speculation(speculation)
-        serving = Serving(workspace)
+        serving = Serving(workspace) if settings else Serving(workspace, _overruling(arguments))
         serving.ended.connect(lambda served: _log(_line(served)))
+        serving.answered.connect(lambda answer: _learn_speeds(workspace, answer))
         workspace.engine_lost.connect(lambda error: _log(f"{error} The next request loads the models again."))
         # The port comes first: to hear that it is taken should not take a load.
         with closing(Server(serving, address)) as server, suppress(KeyboardInterrupt):
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            with ProgressLine() as progress:
-                workspace.load_progress.connect(progress.on_event)
-                loaded = workspace.load().wait()
-                workspace.load_progress.disconnect(progress.on_event)
+            for number in _ENDINGS:
+                signal.signal(number, _stop)
+            served = _load(workspace) if settings else "the library"
             if not is_loopback(address.host):
                 _log(f"Listening on {address.host} without encryption: the key and all text can be read.")
-            print(f"Serving {loaded.settings.main.path.stem} at {server.url} (Ctrl+C stops)", flush=True)
+            print(f"Serving {served} at {server.url} (Ctrl+C stops)", flush=True)
             workspace.loop.run_until(lambda: False)
+
+
+def _stop(*_: object) -> None:
+    for number in _ENDINGS:  # a second one must not cut the tidying up short
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _load(workspace: Workspace) -> str:
+    with ProgressLine() as progress:
+        workspace.load_progress.connect(progress.on_event)
+        loaded = workspace.load().wait()
+        workspace.load_progress.disconnect(progress.on_event)
+    return model_stem(loaded.settings.main.path)
+
+
+def _overruling(arguments: Namespace) -> Callable[[LoadSettings], LoadSettings]:
+    """With no --main, the model options that were given hold for every model."""
+    given = options.required_load_settings(Namespace(**vars(arguments) | {"main": "any.gguf"}))
+    usual = LoadSettings(ModelSettings(given.main.path))
+
+    def adjust(settings: LoadSettings) -> LoadSettings:
+        main, draft = replace(settings.main, **_differing(given.main, usual.main)), settings.draft
+        if settings.has_builtin_draft and not given.builtin_draft:
+            draft = None
+        if draft and arguments.draft_gpu_layers is not None:
+            draft = replace(draft, gpu_layers=arguments.draft_gpu_layers)
+        return replace(settings, **_differing(given, usual) | {"main": main, "draft": draft})
+
+    return adjust
+
+
+def _differing(given: Any, usual: Any) -> dict[str, Any]:
+    values = {each.name: getattr(given, each.name) for each in fields(given)}
+    return {name: value for name, value in values.items() if value != getattr(usual, name)}
+
+
+def _learn_speeds(workspace: Workspace, answer: Answer) -> None:
+    if workspace.loaded:
+        measured = Measured.read()  # afresh, since a window may be learning too
+        measured.learn(workspace.loaded.settings, answer)
+        measured.save()
 
 
 def _line(served: Served) -> str:
@@ -63,7 +114,7 @@ def _line(served: Served) -> str:
         totals = served.record.totals
         speed = f", {totals.tokens_per_second:.1f} tok/s" if totals.tokens_per_second else ""
         kept = f", {kept_text(totals)}" if totals.guessed else ""
-        figures = f" [{served.prompt_tokens} + {totals.tokens} tokens{speed}{kept}]"
+        figures = f" [{served.models_text}: {served.prompt_tokens} + {totals.tokens} tokens{speed}{kept}]"
     return f"{served.route}: {served.outcome}{figures}"
 
 

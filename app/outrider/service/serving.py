@@ -1,21 +1,26 @@
 """Answers for other programs. They take turns on the engine's queue, and none is stored as a chat."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from outrider.chat.answer_record import AnswerRecord, Step
-from outrider.chat.plain_speed import PlainSpeed
-from outrider.engine.requests import Generate
-from outrider.errors import OutriderError
+from outrider.engine.requests import CountPrompt, Generate
+from outrider.errors import OutriderError, PromptTooLongError
 from outrider.models.gguf.sampling import recommended_sampling
-from outrider.records import Answer, Event, Loaded, PromptFacts, Round
+from outrider.prompting.message import Prompt
+from outrider.records import Answer, Event, PromptFacts, Round
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal
+from outrider.service.model_names import ModelNames
+from outrider.service.recorder import Recorder
 from outrider.service.workspace import Workspace
+from outrider.settings import LoadSettings
 
 MAX_WAITING = 32
 RECENT = 50
@@ -29,7 +34,24 @@ class UnavailableError(OutriderError):
     """There are no models to answer with."""
 
 
-Message = PromptFacts | Round | Answer | OutriderError
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """What a client wants, in no protocol's words. The model that answers supplies the rest."""
+
+    prompt: Prompt
+    model: str = ""  # any name
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Sampling` that the client set
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    prediction: str = ""  # text that the answer is likely to resemble
+    count_only: bool = False
+
+
+class Counted(NamedTuple):
+    tokens: int
+
+
+News = PromptFacts | Round | Answer | Counted | OutriderError
 
 
 @dataclass(eq=False)
@@ -39,27 +61,34 @@ class Served:
     route: str
     outcome: str = ""  # empty until it ends
     failed: bool = False
+    asked_model: str = ""
+    model: str = ""  # the one that answers, once that is known
     time: float = field(default_factory=time.time)
     prompt_tokens: int | None = None
     record: AnswerRecord | None = None
     steps: list[Step] = field(default_factory=list)
 
+    @property
+    def models_text(self) -> str:
+        """The model that was asked for, and the one that answered if that is another."""
+        return " → ".join(dict.fromkeys(filter(None, (self.asked_model, self.model))))
+
 
 @dataclass(eq=False)
 class Order:
-    """`tell` hears the prompt's facts, the rounds, and last an answer or an error."""
+    """`tell` hears the prompt's facts, the rounds, and last an answer or an error. Or only a count."""
 
-    request: Generate
-    sampling: Mapping[str, Any]  # the fields that the client set; the model recommends the others
-    tell: Callable[[Message], object]
+    ask: Ask
+    main: Path | None  # the model that it names; None is whichever is loaded
+    tell: Callable[[News], object]
     served: Served
     job: Job = field(default_factory=Job)
-    tried_loading: bool = False
-    previous: Round | None = None
-    plain_speed: PlainSpeed | None = None
+    recorder: Recorder | None = None
 
 
 _OUTCOMES = {"end": "Done", "length": "Reached the token limit", "context": "Filled the context"}
+_NO_MODEL = "No model is loaded. Name one that /v1/models lists, or load one in Outrider's window."
+_UNLOADED = "The models were unloaded before the answer ended."
 
 
 class Serving:
@@ -67,22 +96,35 @@ class Serving:
 
     changed = Signal(object)  # the Served that was added, grew or ended
     ended = Signal(object)  # Served
+    answered = Signal(object)  # the engine's Answer, while its models are still loaded
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(
+        self, workspace: Workspace, adjust: Callable[[LoadSettings], LoadSettings] = lambda each: each
+    ) -> None:
+        """`adjust` changes the remembered settings of each model that a request loads."""
         super().__init__()
-        self.workspace = workspace
+        self.workspace, self._adjust = workspace, adjust
+        self.names = ModelNames()
         self.recent: deque[Served] = deque(maxlen=RECENT)
         self._orders: deque[Order] = deque()
-        self._held = False  # a job is under way, whose end moves the line on
-        self._lost: Loaded | None = None  # models that went with the engine, and not by the user's wish
-        self._last = workspace.loaded
-        workspace.engine_lost.connect(self._note_loss)
+        self._job = Job()  # whose end moves the line on. It outlasts an order that is withdrawn
+        self._last = workspace.loaded_as  # outlasts a crash or a failed load, but not the user's Unload
+        self._is_unloaded = False
         workspace.loaded_changed.connect(self._note_models)
+        workspace.unloaded.connect(self._note_unload)
+        workspace.busy_changed.connect(self._advance_soon)
 
     @property
-    def models(self) -> Loaded | None:
-        """What a request would be answered by. Any thread may ask."""
-        return self.workspace.loaded or self._lost
+    def default(self) -> LoadSettings | None:
+        """What answers a request that names no model of the library. Any thread may ask."""
+        chosen = None if self._is_unloaded else self.workspace.settings
+        return self._last or (chosen and self._adjust(chosen))
+
+    @property
+    def in_use(self) -> list[Path]:
+        """The main models that can be named whether or not the library has them. Any thread may ask."""
+        default = self.default
+        return [each.main.path for each in (self.workspace.settings, default) if each] if default else []
 
     def submit(self, order: Order) -> None:
         self.recent.append(order.served)
@@ -92,81 +134,123 @@ class Serving:
             self._fail(order, QueueFullError(f"{MAX_WAITING} requests are waiting already. Try again soon."))
         self._advance()
 
-    def withdraw(self, order: Order) -> None:
-        """The client has gone. Does nothing to an order that has ended."""
+    def withdraw(self, order: Order, fault: OutriderError | None = None) -> None:
+        """The client has gone, or was sent away with a `fault`. Only that changes an order that has ended."""
+        order.served.failed |= fault is not None
         if order in self._orders:
-            self._end(order, "The client left")
+            self._end(order, str(fault or "The client left"))
+        elif fault:
+            order.served.outcome = str(fault)
+            self.changed.emit(order.served)
 
     def refuse_all(self, reason: str) -> None:
         for order in list(self._orders):
             self._fail(order, UnavailableError(reason))
 
-    def note_refusal(self, route: str, reason: str) -> None:
+    def note_refusal(self, served: Served) -> None:
         """List a request that never became an order."""
-        self.recent.append(served := Served(route, reason, failed=True))
+        self.recent.append(served)
         self.changed.emit(served)
         self.ended.emit(served)
 
-    def _note_loss(self, _: OutriderError) -> None:
-        self._lost = self._last
-
     def _note_models(self) -> None:
-        if self.workspace.loaded:
-            self._last, self._lost = self.workspace.loaded, None
-        self.workspace.loop.post(self._advance)
+        if self.workspace.loaded_as:
+            self._last, self._is_unloaded = self.workspace.loaded_as, False
+        self._advance_soon()
+
+    def _note_unload(self) -> None:
+        self._last, self._is_unloaded = None, True
+        self.refuse_all(_UNLOADED)
+
+    def _advance_soon(self) -> None:
+        if self._orders:
+            self.workspace.loop.post(self._advance)
 
     def _advance(self) -> None:
         workspace = self.workspace
-        while self._orders and not self._held and not workspace.loading:
+        while self._orders and not self._job.active and not workspace.loading:
             order = self._orders[0]
             if check := workspace.check_engine():
                 self._hold(check)
-            elif workspace.loaded:
-                self._begin(order, workspace.loaded)
-            elif self._lost and not order.tried_loading:
-                order.tried_loading = True
-                self._hold(load := workspace.load())
-                load.ended.connect(partial(self._after_load, order, load))
+            elif (settings := self._settings_for(order)) is None:
+                self._fail(order, UnavailableError(_NO_MODEL))
+            elif workspace.holds(settings):
+                self._begin(order)
+            elif workspace.busy:  # a load that only waited would tell the user that their models had gone
+                return
             else:
-                self._fail(order, UnavailableError("No model is loaded. Load one in Outrider's window."))
+                self._load(order, settings)
+
+    def _settings_for(self, order: Order) -> LoadSettings | None:
+        last = self._last
+        if order.main is None or (last and os.path.realpath(last.main.path) == os.path.realpath(order.main)):
+            return self.default
+        return self._adjust(self.workspace.settings_for(order.main))
 
     def _hold(self, job: Job) -> None:
-        def release() -> None:
-            self._held = False
-            self.workspace.loop.post(self._advance)
+        self._job = job
+        job.ended.connect(self._advance_soon)
 
-        self._held = True
-        job.ended.connect(release)
+    def _load(self, order: Order, settings: LoadSettings) -> None:
+        name = order.served.model = self.names.name_of(settings.main.path)
 
-    def _after_load(self, order: Order, load: Job) -> None:
-        if isinstance(load.error, OutriderError) and order in self._orders:
-            self._fail(order, UnavailableError(f"The models could not be loaded again. {load.error}"))
+        def fail(error: OutriderError | None) -> None:
+            reason = error or "The load was cancelled."
+            self._fail(order, UnavailableError(f"{name} could not be loaded. {reason}"))
 
-    def _begin(self, order: Order, loaded: Loaded) -> None:
-        workspace, main, prompt = self.workspace, loaded.settings.main.path, order.request.prompt
-        record = workspace.new_record(replace(recommended_sampling(main), **order.sampling))
-        thinking = prompt.thinking if loaded.can_switch_thinking else None
-        prompt = replace(prompt, thinking=thinking, template=workspace.preferences.template(main))
-        order.job = workspace.submit(
-            replace(order.request, prompt=prompt, sampling=record.sampling, speculation=record.speculation),
+        order.job = self.workspace.ensure(lambda: settings, partial(self._begin, order), fail)
+        self._hold(order.job)
+        self.changed.emit(order.served)
+
+    def _begin(self, order: Order) -> None:
+        workspace, ask = self.workspace, order.ask
+        assert workspace.loaded and workspace.loaded_as
+        main = workspace.loaded.settings.main.path
+        order.served.model = self.names.name_of(order.main or workspace.loaded_as.main.path)
+        prompt = replace(ask.prompt, template=workspace.preferences.template(main))
+        order.job = self._count(order, prompt) if ask.count_only else self._generate(order, prompt, main)
+        self._hold(order.job)
+
+    def _count(self, order: Order, prompt: Prompt) -> Job:
+        def tell(counted: PromptFacts | PromptTooLongError) -> None:
+            order.tell(Counted(counted.tokens))
+            self._end(order, f"Counted {counted.tokens:,} tokens")
+
+        def fail(error: OutriderError) -> None:
+            # A client counts in order to learn that a prompt is too long.
+            tell(error) if isinstance(error, PromptTooLongError) else self._fail(order, error)
+
+        cancelled = partial(self._finish, order, None)
+        return self.workspace.submit(
+            CountPrompt(prompt), on_done=tell, on_failed=fail, on_cancelled=cancelled
+        )
+
+    def _generate(self, order: Order, prompt: Prompt, main: Path) -> Job:
+        ask = order.ask
+        record = self.workspace.new_record(replace(recommended_sampling(main), **ask.sampling))
+        return self.workspace.submit(
+            Generate(
+                prompt,
+                record.sampling,
+                record.speculation,
+                ask.max_tokens,
+                extra_texts=(ask.prediction,) if ask.prediction else (),
+                stop=ask.stop,
+                owner="api",
+            ),
             on_event=partial(self._on_event, order, record),
             on_done=partial(self._finish, order),
             on_failed=partial(self._fail, order),
             on_cancelled=partial(self._finish, order, None),
         )
-        self._hold(order.job)
 
     def _on_event(self, order: Order, record: AnswerRecord, event: Event) -> None:
         served = order.served
         if isinstance(event, PromptFacts):
             served.record, served.prompt_tokens = record, event.tokens
-            order.plain_speed = PlainSpeed(event.check_costs)
-        elif isinstance(event, Round) and order.plain_speed:
-            step, order.previous = Step.of(event, order.previous), event
-            served.steps.append(step)
-            record.totals.add(step)
-            order.plain_speed.add(step)
-            record.plain_speed = order.plain_speed.tokens_per_second
+            order.recorder = Recorder(record, served.steps, event)
+        elif isinstance(event, Round) and order.recorder:
+            order.recorder.add(event)
         else:
             return
         order.tell(event)
@@ -174,10 +258,11 @@ class Serving:
 
     def _finish(self, order: Order, answer: Answer | None) -> None:
         if answer is None or answer.stop == "stopped":
-            self._fail(order, UnavailableError("The models were unloaded before the answer ended."))
+            self._fail(order, UnavailableError(_UNLOADED))
         else:
             order.tell(answer)
             self._end(order, _OUTCOMES[answer.stop])
+            self.answered.emit(answer)
 
     def _fail(self, order: Order, error: OutriderError) -> None:
         order.tell(error)

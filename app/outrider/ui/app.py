@@ -13,6 +13,8 @@ from outrider.settings import LoadSettings
 from outrider.ui.main_window import MainWindow
 from outrider.ui.workspace import QtWorkspace
 
+_AFTER_FIRST_PAINT_MS = 200
+
 
 def open_window(settings: LoadSettings | None = None) -> MainWindow:
     """Show the window, and load the named models, or else those that were loaded when it last closed."""
@@ -23,7 +25,16 @@ def open_window(settings: LoadSettings | None = None) -> MainWindow:
     window.show()
     if settings or (workspace.settings and workspace.preferences.get("load_at_start", False)):
         workspace.load()
+    if workspace.preferences.get("serve_at_start", False):
+        QTimer.singleShot(_AFTER_FIRST_PAINT_MS, window, partial(_serve, window))
     return window
+
+
+def _serve(window: MainWindow) -> None:
+    from outrider.ui.serving.dialog import ApiDialog  # slow to import
+
+    if window.isVisible():  # else it has been closed already
+        ApiDialog.of(window, window.workspace).serve_at_start()
 
 
 def run(settings: LoadSettings | None, no_display: str) -> None:

@@ -37,7 +37,13 @@ class AccessForm(QWidget):
         host = self.host.text().strip() or ServeSettings().host
         return ServeSettings(host, self.port.value(), self.key.text().strip(), hosts, origins)
 
+    @property
+    def lacks_its_key(self) -> bool:
+        """It last served with a key, and has none now."""
+        return self._preferences.get("api_has_key", False) and not self.key.text().strip()
+
     def remember(self) -> None:
         self._preferences.set("api_port", self.port.value())
+        self._preferences.set("api_has_key", bool(self.key.text().strip()))
         for name, box in self._texts.items():
             self._preferences.set(name, box.text())
