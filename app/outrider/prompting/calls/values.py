@@ -114,9 +114,13 @@ class Values:
 
         def add(text: str) -> None:
             nonlocal held
+            if not text:
+                return
             if held is not None:
                 held.append(text)
-                if not types <= {"string", "null", "boolean"} or sum(map(len, held)) <= _LONGEST_KEYWORD:
+                if not types <= {"string", "null", "boolean"}:
+                    return
+                if len(types) > 1 and sum(map(len, held)) <= _LONGEST_KEYWORD:
                     return
                 text, held = "".join(held), None
                 self._write('"')
