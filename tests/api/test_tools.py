@@ -4,15 +4,10 @@ import json
 
 import pytest
 
-from tests.support.api import HI, running
+from tests.support.api import HI, TOOL_TEMPLATE, running
+from tests.support.templates import TAGS
 from tests.support.tiny import write_scripted, write_tiny
 
-TEMPLATE = (
-    "{% if tools %}{{ tools | tojson }}{% endif %}"
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content or '' }}"
-    "{% for call in m.tool_calls or [] %}<tool_call>\n{{ call.function | tojson }}\n</tool_call>{% endfor %}"
-    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant{{ '\n' }}{% endif %}"
-)
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
 CITY["properties"]["city"]["not"] = {"const": "Bern"}  # which cannot be enforced, and must not fail the call
 TOOLS = [
@@ -31,7 +26,9 @@ CALLS = [("weather", {"city": "Oslo"}), ("time", {"city": "Rome"})]
 
 @pytest.fixture(scope="module")
 def api(start, tmp_path_factory):
-    return start().load(write_scripted(tmp_path_factory.mktemp("api") / "m.gguf", PIECES, template=TEMPLATE))
+    return start().load(
+        write_scripted(tmp_path_factory.mktemp("api") / "m.gguf", PIECES, template=TOOL_TEMPLATE)
+    )
 
 
 def calls_of(choice):
@@ -62,15 +59,29 @@ def test_with_the_choice_none_nothing_is_a_call(api):
     assert (choice.message.tool_calls, choice.finish_reason) == (None, "stop")
 
 
-def test_even_random_weights_make_the_call_that_is_forced(tmp_path):
+def test_a_call_that_is_cut_short_is_not_passed_on(api):
+    (choice,) = api.chat(tools=TOOLS, max_tokens=3).choices
+    assert (choice.message.content, choice.message.tool_calls) == ("Looking.", None)
+    assert choice.finish_reason == "length"
+
+
+def test_once_a_call_begins_it_cannot_name_a_tool_that_is_ruled_out(api):
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": TOOLS[:1]}}
+    (choice,) = api.chat(tools=TOOLS, tool_choice=allowed, temperature=0, max_tokens=200).choices
+    assert {name for name, _ in calls_of(choice)} == {"weather"}
+
+
+@pytest.mark.parametrize("template", [TOOL_TEMPLATE, TAGS], ids=["json", "tags"])
+def test_even_random_weights_make_the_call_that_is_forced(tmp_path, template):
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": TOOLS[:1]}}
     with running() as api:
-        api.load(write_tiny(tmp_path / "random.gguf", template=TEMPLATE))
+        api.load(write_tiny(tmp_path / "random.gguf", template=template)).with_fixed_costs()
         for tool_choice, names in (("required", "weather time"), (TOOLS[1], "time"), (allowed, "weather")):
-            (choice,) = api.chat(tools=TOOLS, tool_choice=tool_choice, max_tokens=99).choices
-            ((name, arguments),) = calls_of(choice)
+            done = api.chat(tools=TOOLS, tool_choice=tool_choice, parallel_tool_calls=False, max_tokens=200)
+            ((name, arguments),) = calls_of(choice := done.choices[0])
             assert name in names.split() and arguments in ({"city": "Oslo"}, {"city": "Rome"})
             assert (choice.message.content, choice.finish_reason) == (None, "tool_calls")
+            assert done.usage.completion_tokens_details.accepted_prediction_tokens >= len("tool_call")
 
 
 @pytest.mark.filterwarnings("ignore:deprecated")  # the package says so of this route

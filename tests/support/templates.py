@@ -62,9 +62,11 @@ OWN = {
     ),
     "nested": _writing(
         "<go>NAME</name>{{ write(c.function.arguments) }}</go>",
-        macro="{% macro write(v) %}{% if v is mapping %}{% for k in v %}§<{{ k }}>{{ write(v[k]) }}§</{{ k }}>"
-        "{% endfor %}{% elif v is string %}{{ v }}{% elif v is iterable %}"
-        "{% for each in v %}§<li>{{ write(each) }}§</li>{% endfor %}{% else %}{{ v | tojson }}{% endif %}{% endmacro %}",
+        macro="{% macro write(v) %}{% if v is mapping %}"
+        "{% for k in v %}§<{{ k }}>{{ write(v[k]) }}§</{{ k }}>{% endfor %}"
+        "{% elif v is string %}{{ v }}{% elif v is iterable %}"
+        "{% for each in v %}§<li>{{ write(each) }}§</li>{% endfor %}"
+        "{% else %}{{ v | tojson }}{% endif %}{% endmacro %}",
     ).replace("</go>", "§</go>"),
     "unwritten": TURNS.replace("CALLS", "") + "{# Call with <tool_call> #}",
 }

@@ -29,8 +29,8 @@ class Gate(Protocol):
     def matcher(self) -> Matcher | None:
         """For what comes next, if it is bound from here to its end."""
 
-    def exits(self) -> Sequence[int]:
-        """Tokens that may come next whatever the grammar says."""
+    def amend(self, mask: Mask) -> None:
+        """Has the last word on which tokens may come next."""
 
 
 class Constraint:
@@ -63,7 +63,7 @@ class Constraint:
         mask = _unpack(self._matcher.compute_bitmask())
         if self._matcher.get_error():  # past one of llguidance's limits; the finished text is checked anyway
             return None
-        mask[list(self._gate.exits())] = True
+        self._gate.amend(mask)
         return mask
 
     def for_guess(self, text: Sequence[int]) -> Mask | None:

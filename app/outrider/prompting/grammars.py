@@ -10,7 +10,7 @@ _CLOSING_WORDS = 4  # it is enough that a model can begin to close: then only it
 
 
 def calls_grammar(calls: Calls) -> str:
-    grammar = Grammar()
+    grammar = Grammar(tight=calls.required)
     return grammar.text(_calls(calls, grammar))
 
 
@@ -37,7 +37,7 @@ def _calls(calls: Calls, grammar: Grammar) -> str:
         opening = f"{spelt(first.trigger, gaps=False)} {spelt(first.text.removeprefix(first.trigger))}"
     else:
         opening = either(spelt(each.text) for each in form.openings)
-    more = f"({either(map(spelt, form.betweens))} {call})*" if form.betweens and calls.parallel else ""
+    more = f"({either(map(spelt, form.betweens))} {call})*" if form.betweens else ""
     closing = ""
     for word in reversed(words(form.closing)[:_CLOSING_WORDS]):
         closing = f"({GAP} {spelt(word.lstrip()).removeprefix(GAP)} {closing})?"

@@ -12,6 +12,7 @@ from outrider.prompting.schemas import Schema, with_parts, without
 from outrider.prompting.shapes import Shapes, item_of
 
 GAP = "SPACE?"
+UNSATISFIABLE = "Unsatisfiable"  # in llguidance's error for a schema that no value meets
 _SPACE = r"[ \t\r\n]"
 _ANY = "(?s:.*)"
 # One way to space a value: the punctuation is then forced, and no model can write blanks for ever.
@@ -41,16 +42,16 @@ def _enforceable(schema: Schema) -> Schema:
             if name == "object":
                 given = {"patternProperties": dict.fromkeys(schema["patternProperties"], True)}
             kind = "integer" if name == "number" and "integer" in schema.get("type", ()) else name
-            if not _compiles(json.dumps(given | {"type": kind})):
+            if (error := _error(json.dumps(given | {"type": kind}))) and UNSATISFIABLE not in error:
                 schema = without(schema, *keywords, *["additionalProperties"] * (name == "object"))
     return with_parts(without(schema, "$schema"), _enforceable)
 
 
 @lru_cache(maxsize=4096)
-def _compiles(schema: str) -> bool:
+def _error(schema: str) -> str:
     from llguidance import LLMatcher
 
-    return not LLMatcher.validate_grammar(LLMatcher.grammar_from_lark(f"start: %json {schema}"))
+    return LLMatcher.validate_grammar(LLMatcher.grammar_from_lark(f"start: %json {schema}"))
 
 
 def either(alternatives: Iterable[str]) -> str:
@@ -87,8 +88,9 @@ def _plain(text: str) -> str:
 
 
 class Grammar:
-    def __init__(self) -> None:
-        self._lines = [f"SPACE: /{_SPACE}{{1,32}}/"]
+    def __init__(self, tight: bool = False) -> None:
+        """`tight` leaves little room for blank space, which an unwilling model would fill."""
+        self._lines = [r"SPACE: / |\n\n?/" if tight else f"SPACE: /{_SPACE}{{1,32}}/"]
         self._names: dict[object, str] = {}
         self._depth = 0
 
@@ -140,7 +142,7 @@ class Grammar:
 
     def _scalar(self, shape: Schema) -> str:
         schema = _enforceable({key: shape[key] for key in sorted(_SCALAR_KEYWORDS & shape.keys())})
-        usable = _compiles(json.dumps(schema | {"x-guidance": _OPTIONS}))
+        usable = not _error(json.dumps(schema | {"x-guidance": _OPTIONS}))
         return self.rule(json_rule(schema if usable else {"type": shape["type"]}))
 
     def _string(self, shape: Schema, quote: str, notation: Notation) -> str:

@@ -1,12 +1,12 @@
 """Holds an answer to its grammar from where a call or a JSON reply begins, and checks it at the end."""
 
 import codecs
-from collections.abc import Sequence
 
-from outrider.decoding.constraint import Constraint, Matcher
+from outrider.decoding.constraint import Constraint, Mask, Matcher
 from outrider.errors import InputError, InvalidAnswerError
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.grammars import calls_grammar, reply_grammar
+from outrider.prompting.lark import UNSATISFIABLE
 from outrider.prompting.schemas import miss
 from outrider.records import Answer
 from outrider.runtime.vocabulary import Vocabulary
@@ -61,10 +61,14 @@ class _ReaderGate:
         written = self._prompt.begun + "".join(self._texts)[start:]
         return self._after(written.encode(errors="replace") + self._characters.getstate()[0], grammar)
 
-    def exits(self) -> Sequence[int]:
-        """A model that forgot to close a string would otherwise fill it with whatever it writes next."""
-        call = self._reader.call
-        return sorted(self._vocabulary.end_tokens) if call and call.seems_closed else ()
+    def amend(self, mask: Mask) -> None:
+        reader, calls = self._reader, self._prompt.calls
+        is_done = calls and not calls.parallel and reader.tool_calls
+        if is_done:
+            mask[:] = False
+        # A model that forgot to close a string would otherwise fill it with whatever it writes next.
+        if is_done or (reader.call and reader.call.seems_closed):
+            mask[list(self._vocabulary.end_tokens)] = True
 
     def _reply_grammar(self) -> str:
         prompt = self._prompt
@@ -76,7 +80,7 @@ class _ReaderGate:
                 if self._after(prompt.begun.encode(errors="replace"), grammar):
                     return grammar
             except InputError as error:
-                if loose or "Unsatisfiable" in str(error):
+                if loose or UNSATISFIABLE in str(error):
                     raise
         raise InputError("The answer that was begun is not the start of JSON that follows the schema.")
 
