@@ -29,7 +29,7 @@ class ConstrainedCopies(Proposer):
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         mask = self._constraint.for_guess(text)
         if mask is None:
-            return []
+            return self._copier.propose(text, known)
         if np.count_nonzero(mask) == 1:
             token = int(mask.argmax())
             return [] if token in self._end_tokens else [Candidate(token, _FORCED)]
