@@ -24,11 +24,11 @@ WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 128)
 SHALLOW = 40
 
 
-def load(stack, path, context, own):
+def load(stack, settings, context, own, snapshots=0):
     """`own` is a `Plugin`, or None for llama.cpp's kernels."""
     if own:
         own.enabled.value = True
-    model = LlamaModel(ModelSettings(path, 0), context, usable_cores(), local_backends())
+    model = LlamaModel(settings, context, usable_cores(), local_backends(), snapshots=snapshots)
     if own:
         own.enabled.value = False
     return stack.enter_context(closing(model))
@@ -76,7 +76,10 @@ def main():
         context = (arguments.depth or 256) + 256
         models = {
             name: load(
-                stack, arguments.model, context, name != "stock" and plugin.Plugin(build.library_path(name))
+                stack,
+                ModelSettings(arguments.model, 0),
+                context,
+                name != "stock" and plugin.Plugin(build.library_path(name)),
             )
             for name in arguments.kernels
         }
@@ -104,7 +107,7 @@ def main():
                 cost = deep[name][0] / shallow[name][0]
                 print(f"{name}: a step is {cost:.2f}x as dear, for {growth:.2f}x the bytes")
         if arguments.reference:
-            reference = load(stack, arguments.reference, 512, None)
+            reference = load(stack, ModelSettings(arguments.reference, 0), 512, None)
             text = paths.resource("when-a-draft-helps.md").read_text(encoding="utf-8")
             tokens = Vocabulary(reference.handle).tokenize(text, markers=False)[:400]
             truth = log_probabilities(reference, tokens)

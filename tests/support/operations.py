@@ -20,7 +20,7 @@ from gguf import GGMLQuantizationType as Type
 from outrider.models.gguf.tensor_types import TENSOR_TYPES
 from outrider.runtime.kernels.graph import Graph, call
 
-_NUMBERS = {known.name: number for number, known in TENSOR_TYPES.items()}
+TYPE_NUMBERS = {known.name: number for number, known in TENSOR_TYPES.items()}
 # Where a block keeps its 16-bit scales, if not at its start alone. Any other bytes are valid.
 _SCALES = {"Q2_K": (80, 82), "Q3_K": (108,), "Q6_K": (208,), "TQ1_0": (52,), "TQ2_0": (64,)}
 _SCALES |= dict.fromkeys(("Q4_1", "Q5_1", "Q4_K", "Q5_K"), (0, 2))
@@ -38,7 +38,7 @@ class _Traits(Structure):
 
 def block_of(kind):
     """Its length in weights and its size in bytes."""
-    return TENSOR_TYPES[_NUMBERS[kind]][1:]
+    return TENSOR_TYPES[TYPE_NUMBERS[kind]][1:]
 
 
 def random_weights(random, kind, shape, fill=None):
@@ -58,13 +58,13 @@ def random_weights(random, kind, shape, fill=None):
     if kind == "IQ1_M":
         blocks[:, -1] &= 0xBF  # the highest bit of its scale's exponent
     weights = np.empty(shape, np.float32)
-    traits = call("get_type_traits", c_int(_NUMBERS[kind]), result=POINTER(_Traits)).contents
+    traits = call("get_type_traits", c_int(TYPE_NUMBERS[kind]), result=POINTER(_Traits)).contents
     traits.to_float(blocks.ctypes.data, weights.ctypes.data, weights.size)
     return blocks.reshape(*shape[:-1], -1), weights.astype(np.float64)
 
 
 def _input(graph, values, kind="F32", shape=None):
-    return graph.fill(graph.tensor(_NUMBERS[kind], *(shape or values.shape)), values)
+    return graph.fill(graph.tensor(TYPE_NUMBERS[kind], *(shape or values.shape)), values)
 
 
 def _result(graph, node, shape):

@@ -35,8 +35,10 @@ static uint32_t *read_book(Book *book, uint32_t *entries, Source source) {
         source.block[source.high] = index >> 8;
         source.block[source.low] = index;
         ggml.get_type_traits(source.type)->to_float(source.block, weights, LONGEST);
-        for (int i = 0; i < source.length; i++)
-            *entries |= code_of(book, weights[i] / source.unit, source.bias, sign) << (i % 4 * 8 + i / 4 * 4);
+        for (int i = 0; i < source.length; i++) {
+            const float weight = weights[source.length == 8 ? i ^ 3 : i];
+            *entries |= code_of(book, weight / source.unit, source.bias, sign) << (i % 4 * 8 + i / 4 * 4);
+        }
     }
     return entries;
 }

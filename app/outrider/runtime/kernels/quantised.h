@@ -19,11 +19,11 @@ typedef struct {
 
 // A weight is scale * (byte - bias) - minimum.
 typedef struct {
-    int length, size; // of one of the file's blocks, in weights and in bytes
-    int top, bias;    // a bias of 0 means that there are minimums instead
-    bool halves;      // a scale for every 16 weights
-    bool transposed;  // each 16 weights are unpacked in the order 0, 4, 8, 12, 1, 5...
-    bool rolled;      // the unpacker is long, and gains nothing from knowing its block when compiled
+    int length, size;     // of one of the file's blocks, in weights and in bytes
+    int top, bias;        // a bias of 0 means that there are minimums instead
+    bool halves;          // a scale for every 16 weights
+    const uint8_t *order; // in which each 16 weights are unpacked, if not their own
+    bool rolled;          // the unpacker is long, and gains nothing from knowing its block when compiled
 } Layout;
 
 typedef struct {
@@ -55,6 +55,8 @@ INLINE floats field(words v, int from, int count) {
     return to_floats((ints)(v >> from & ((1 << count) - 1)));
 }
 
+INLINE floats byte_of(words v, int index) { return to_floats((ints)pick_bytes(v, 0x80808000 | index)); }
+
 INLINE words word_at(const uint8_t *at, size_t stride, int index) {
     words four[4];
     columns(four, at, stride);
@@ -73,7 +75,7 @@ INLINE void split_nibbles(words out[8], const uint8_t *at, size_t stride) {
 
 // `value` in the bytes of the i-th vector of weights whose bits are set in `bits`, which has one for each.
 INLINE words where_bits(words bits, int i, uint8_t value) {
-    return where_set(spread_byte(bits, i / 2), i % 2, value);
+    return where_set(pick_bytes(bits, EVERY_BYTE(i / 2)), i % 2, value);
 }
 
 INLINE Bytes bytes_of(const Layout layout) { return (Bytes){layout.top, layout.bias, layout.halves ? 4 : 8}; }
@@ -82,29 +84,9 @@ INLINE int run_length(const Layout layout) {
 }
 INLINE size_t block_size(const Layout layout) { return sizeof(Block) + 8 / run_length(layout) * 4; }
 
-// The body of the one inner loop, for one token.
-INLINE void add_block(floats *restrict totals, const Unpacked w[BANDS], const Block *x, const Layout layout) {
-    const Bytes bytes = bytes_of(layout);
-    Dot dots[BANDS][2];
-    UNROLLED(i, 8) {
-        const native four = splat_word(x->bytes[i]);
-        UNROLLED(band, BANDS)
-            dot_add(&dots[band][i / bytes.count], bytes, i, (const int32_t *)x->sums, w[band].bytes[i], four);
-    }
-    const floats scale = splat(x->scale);
-    UNROLLED(band, BANDS) {
-        floats total = totals[band];
-        if (!layout.bias)
-            UNROLLED(half, 1 + layout.halves)
-                total = mul_add(w[band].minimum[half], splat(x->sums[half].negative_sum), total);
-        const floats dot = to_floats((ints)dots[band][0].sum);
-        if (layout.halves) {
-            const floats high = to_floats((ints)dots[band][1].sum) * w[band].scale[1];
-            totals[band] = mul_add(mul_add(dot, w[band].scale[0], high), scale, total);
-        } else {
-            totals[band] = mul_add(dot, w[band].scale[0] * scale, total);
-        }
-    }
+// Two chains of sums keep the processor busy. Unless there are two bands or two runs, two tokens make them.
+INLINE int tokens_at_once(const Layout layout) {
+    return BANDS == 1 && run_length(layout) == 8 && layout.top < 255 ? 2 : 1;
 }
 
 // How far a tile has come.
@@ -116,7 +98,36 @@ typedef struct {
     floats (*out)[BANDS], (*end)[BANDS];
 } Cursor;
 
-INLINE void advance(Cursor *c, Kept kept[BANDS], int block, Unpacker unpack, const Layout layout) {
+INLINE floats add_dot(floats total, const Dot dots[2], const Unpacked *w, const Block *x,
+                      const Layout layout) {
+    if (!layout.bias)
+        UNROLLED(half, 1 + layout.halves)
+            total = mul_add(w->minimum[half], splat(x->sums[half].negative_sum), total);
+    const floats dot = to_floats((ints)dots[0].sum), scale = splat(x->scale);
+    if (!layout.halves) return mul_add(dot, w->scale[0] * scale, total);
+    return mul_add(mul_add(dot, w->scale[0], to_floats((ints)dots[1].sum) * w->scale[1]), scale, total);
+}
+
+// The body of the one inner loop.
+INLINE void add_block(floats (*restrict totals)[BANDS], int tokens, const Unpacked w[BANDS], Cursor *c,
+                      const Layout layout) {
+    const Bytes bytes = bytes_of(layout);
+    const Block *x[2];
+    Dot dots[2][BANDS][2];
+    UNROLLED(token, tokens) x[token] = (const Block *)(c->x + token * block_size(layout));
+    UNROLLED(i, 8)
+        UNROLLED(token, tokens)
+            UNROLLED(band, BANDS)
+                dot_add(&dots[token][band][i / bytes.count], bytes, i, (const int32_t *)x[token]->sums,
+                        w[band].bytes[i], splat_word(x[token]->bytes[i]));
+    UNROLLED(token, tokens)
+        UNROLLED(band, BANDS)
+            totals[token][band] = add_dot(totals[token][band], dots[token][band], w + band, x[token], layout);
+    c->x += tokens * block_size(layout);
+}
+
+INLINE void advance(Cursor *c, Kept kept[BANDS], int block, Unpacker unpack, const Layout layout,
+                    bool alone) {
     // The next tile is fetched at the pace at which this one is used.
     const int pace = CEIL(TILE_ROWS / STREAMS * layout.size * BLOCK, layout.length);
     Unpacked w[BANDS];
@@ -127,41 +138,53 @@ INLINE void advance(Cursor *c, Kept kept[BANDS], int block, Unpacker unpack, con
                          64 * line);
         unpack(w + band, kept + band, c->at + band * LANES * c->stride, c->stride, block);
         // Into memory, or the compiler spills what the inner loop needs instead.
-        if (layout.length > BLOCK) __asm__ volatile("" : "+m"(kept[band]));
+        if (layout.length > BLOCK && !alone) __asm__ volatile("" : "+m"(kept[band]));
     }
     c->ahead += pace;
     floats(*totals)[BANDS] = c->out;
-    do {
-        add_block(*totals, w, (const Block *)c->x, layout);
-        c->x += block_size(layout);
-    } while (++totals < c->end);
+    if (alone) return add_block(totals, 1, w, c, layout);
+    const int tokens = tokens_at_once(layout);
+    do add_block(totals, tokens, w, c, layout);
+    while ((totals += tokens) + tokens <= c->end);
+    if (tokens > 1 && totals < c->end) add_block(totals, 1, w, c, layout);
 }
 
-INLINE void multiply(const Tile *tile, Unpacker unpack, const Layout layout) {
-    Cursor c = {tile->rows,   tile->blocks, (uintptr_t)tile->rows + TILE_ROWS * tile->stride,
-                tile->stride, tile->out,    tile->out + tile->columns};
-    memset(tile->out, 0, tile->columns * sizeof *tile->out);
+INLINE void run_along(const Tile *tile, floats (*out)[BANDS], Unpacker unpack, const Layout layout,
+                      bool alone) {
+    const uintptr_t next = (uintptr_t)tile->rows + TILE_ROWS * tile->stride;
+    Cursor c = {tile->rows, tile->blocks, next, tile->stride, out, out + tile->columns};
     for (int64_t left = tile->depth; left; left -= layout.length, c.at += layout.size) {
         Kept kept[BANDS];
         if (layout.rolled) {
 #pragma GCC unroll 1
             for (int block = 0; block < layout.length / BLOCK; block++)
-                advance(&c, kept, block, unpack, layout);
+                advance(&c, kept, block, unpack, layout, alone);
         } else {
-            UNROLLED(block, layout.length / BLOCK) advance(&c, kept, block, unpack, layout);
+            UNROLLED(block, layout.length / BLOCK) advance(&c, kept, block, unpack, layout, alone);
         }
     }
 }
 
+INLINE void multiply(const Tile *tile, Unpacker unpack, const Layout layout) {
+    if (BANDS == 1 &&
+        tile->columns == 1) { // the plain step: with no loop over tokens, its sum stays in a register
+        floats total[1][BANDS] = {0};
+        run_along(tile, total, unpack, layout, true);
+        memcpy(tile->out, total, sizeof total);
+    } else {
+        memset(tile->out, 0, tile->columns * sizeof *tile->out);
+        run_along(tile, tile->out, unpack, layout, false);
+    }
+}
+
 INLINE __m256i to_bytes(const floats values[BLOCK / LANES], float largest, int peak, const Layout layout) {
-    static const uint8_t transposed[32] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15,
-                                           0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     const floats factor = splat(largest > 1e-30f ? peak / largest : 0);
     ints whole[BLOCK / LANES];
     UNROLLED(i, BLOCK / LANES) whole[i] = rounded(values[i] * factor);
     __m256i bytes;
     store_32_bytes(&bytes, whole);
-    return layout.transposed ? _mm256_shuffle_epi8(bytes, LOAD_256(transposed)) : bytes;
+    return layout.order ? _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(LOAD_128(layout.order)))
+                        : bytes;
 }
 
 INLINE void quantise(char *to, size_t step, const float *x, int64_t depth, const Layout layout) {

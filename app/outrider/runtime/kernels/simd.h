@@ -81,7 +81,7 @@ INLINE native repeat_128(const void *at) { return _mm256_broadcastsi128_si256(LO
 #define FOLD_TO_256(op, v) (v)
 
 INLINE native quarters(const uint8_t *at, size_t stride) {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(LOAD_128(at)), LOAD_128(at + 4 * stride), 1);
+    return _mm256_blend_epi32(_mm256_castsi128_si256(LOAD_128(at)), repeat_128(at + 4 * stride), 0xf0);
 }
 
 INLINE void store_32_bytes(void *at, const ints v[4]) {
@@ -177,10 +177,20 @@ INLINE words look_up(const uint8_t table[16], words v) {
     return (words)WIDE(shuffle_epi8)(repeat_128(table), (native)v);
 }
 
-// One byte of each lane, in all four places.
-INLINE words spread_byte(words v, int index) {
-    static const uint32_t firsts[4] = {0, EVERY_BYTE(4), EVERY_BYTE(8), EVERY_BYTE(12)};
-    return (words)WIDE(shuffle_epi8)((native)v, (native)((words)repeat_128(firsts) + EVERY_BYTE(index)));
+// Within each lane, the bytes that those of `pattern` name. 0x80 names a zero.
+INLINE words pick_bytes(words v, uint32_t pattern) {
+    const uint32_t four[4] = {pattern, pattern + EVERY_BYTE(4), pattern + EVERY_BYTE(8),
+                              pattern + EVERY_BYTE(12)};
+    words picks;
+    UNROLLED(i, LANES) picks[i] = four[i % 4];
+    return (words)WIDE(shuffle_epi8)((native)v, (native)picks);
+}
+
+// The halves of each lane times those of `factors`, in 16 bits.
+INLINE words multiply_halves(words v, uint32_t factors) {
+    native held = splat_word(factors);
+    __asm__("" : "+x"(held)); // or the compiler may make shifts and additions of it
+    return (words)WIDE(mullo_epi16)((native)v, held);
 }
 
 // `value` in each byte for which one of four bits of `spread` is set: bits 0 to 3, or with `high` 4 to 7.
@@ -200,11 +210,15 @@ INLINE words entries_at(const uint32_t *table, const words *indices, int bits, i
     return (words)_mm512_i32gather_epi32((native)(*indices >> bits * which & ((1 << bits) - 1)), table, 4);
 #else // the instruction for it is slower than this on most processors that lack AVX-512
     typedef uint16_t __attribute__((may_alias)) Half;
-    uint32_t found[8];
-    UNROLLED(lane, 8)
-        found[lane] = table[bits == 8 ? ((const uint8_t *)indices)[4 * lane + which]
-                                      : ((const Half *)indices)[2 * lane + which]];
-    return (words){found[0], found[1], found[2], found[3], found[4], found[5], found[6], found[7]};
+#define ENTRY(lane)                                                                                          \
+    table[bits == 8 ? ((uint8_t *)indices)[4 * (lane) + which] : ((Half *)indices)[2 * (lane) + which]]
+    __m128i four[2];
+    UNROLLED(i, 2) {
+        four[i] = _mm_insert_epi32(_mm_cvtsi32_si128(ENTRY(4 * i)), ENTRY(4 * i + 1), 1);
+        four[i] = _mm_insert_epi32(_mm_insert_epi32(four[i], ENTRY(4 * i + 2), 2), ENTRY(4 * i + 3), 3);
+    }
+#undef ENTRY
+    return (words)_mm256_set_m128i(four[1], four[0]);
 #endif
 }
 

@@ -44,13 +44,18 @@ INLINE words entry(const Book *book, const words *indices, int bits, int i) {
     return entries_at(book->entries, indices + i / 4 * 2 + i % 2, 16, i / 2 % 2);
 }
 
+// One product puts eight signs into the nibbles of a word, but each four of them backwards.
+static const uint8_t backwards[16] = {3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12};
+
 INLINE void entries_of_8(Unpacked *w, const Book *book, const words *indices, int bits, const words *signs) {
     UNROLLED(i, 4) {
-        const words both = entry(book, indices, bits, i);
-        UNROLLED(high, 2) { // the other nibble is below 8, so the look-up ignores it
-            const words minus = signs ? where_bits(*signs, 2 * i + high, SIGN_OF_8) : (words){0};
-            w->bytes[2 * i + high] = look_up(book->levels, both >> 4 * high | minus);
+        words both = entry(book, indices, bits, i);
+        if (signs) {
+            const words twice = pick_bytes(*signs, 0x80008000 + 0x00010001 * i);
+            both |= multiply_halves(twice, 0x08040201) >> 1 & EVERY_BYTE(0x11 * SIGN_OF_8);
         }
+        // The other nibble is below 8, so the look-up ignores it.
+        UNROLLED(high, 2) w->bytes[2 * i + high] = look_up(book->levels, both >> 4 * high);
     }
 }
 
@@ -78,7 +83,7 @@ UNPACKER(iq1_s) { // scale, low bytes of indices; for each block their upper bit
     w->scale[0] = kept->scales[block][0];
     entries_of_8(w, &books.iq1, kept->packed + 2 * block, 16, NULL);
 }
-WITH_BOOK(IQ1_S, iq1_s, 50, IQ1_BIAS)
+WITH_BOOK(IQ1_S, iq1_s, 50, IQ1_BIAS, .order = backwards)
 
 UNPACKER(iq1_m) { // low bytes of indices, their upper nibbles; 4 times: 4 factors and a nibble of the scale
     if (block == 0) {
@@ -99,7 +104,7 @@ UNPACKER(iq1_m) { // low bytes of indices, their upper nibbles; 4 times: 4 facto
     UNROLLED(i, 2) w->scale[i] = kept->scales[block][i];
     entries_of_8(w, &books.iq1, kept->packed + 2 * block, 16, NULL);
 }
-WITH_BOOK(IQ1_M, iq1_m, 56, IQ1_BIAS, .halves = true)
+WITH_BOOK(IQ1_M, iq1_m, 56, IQ1_BIAS, .halves = true, .order = backwards)
 
 UNPACKER(iq2_xxs) { // scale; for each block a word of indices, and a word of signs and a factor
     if (block == 0) {
@@ -110,7 +115,7 @@ UNPACKER(iq2_xxs) { // scale; for each block a word of indices, and a word of si
     w->scale[0] = odd_multiple(kept->scale, rest, 28, 4);
     entries_of_8(w, &books.iq2_xxs, kept->packed + 2 * block, 8, &signs);
 }
-WITH_BOOK(IQ2_XXS, iq2_xxs, 66, IQ2_BIAS)
+WITH_BOOK(IQ2_XXS, iq2_xxs, 66, IQ2_BIAS, .order = backwards)
 
 // The scales of a block's halves, from the last 8 of the 16 bytes in `head`.
 INLINE void nibble_factors(Unpacked *w, const Kept *kept, int block) {
@@ -134,7 +139,7 @@ UNPACKER(iq2_xs) { // scale, indices of 9 bits with 7 signs above each, factors
     entries_of_8(&mixed, &books.iq2_xs, kept->packed + 2 * block, 16, kept->upper + block);
     UNROLLED(i, 8) w->bytes[i] = mixed.bytes[i % 2 + (i & 2) * 2 + i / 4 * 2];
 }
-WITH_BOOK(IQ2_XS, iq2_xs, 74, IQ2_BIAS, .halves = true)
+WITH_BOOK(IQ2_XS, iq2_xs, 74, IQ2_BIAS, .halves = true, .order = backwards)
 
 UNPACKER(iq2_s) { // scale, low bytes of indices, signs, their upper pairs of bits, factors
     if (block == 0) {
@@ -151,7 +156,7 @@ UNPACKER(iq2_s) { // scale, low bytes of indices, signs, their upper pairs of bi
     nibble_factors(w, kept, block);
     entries_of_8(w, &books.iq2_s, kept->packed + 2 * block, 16, kept->upper + block);
 }
-WITH_BOOK(IQ2_S, iq2_s, 82, IQ2_BIAS, .halves = true)
+WITH_BOOK(IQ2_S, iq2_s, 82, IQ2_BIAS, .halves = true, .order = backwards)
 
 UNPACKER(iq3_xxs) { // scale, indices; for each block a word of signs and a factor
     if (block == 0) {

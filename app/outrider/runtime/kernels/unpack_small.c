@@ -12,6 +12,8 @@ UNPACKER(q1_0) { // scale, signs
 }
 FORMAT(Q1_0, q1_0, 128, 18, .top = 2, .bias = 1)
 
+static const uint8_t transposed[16] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+
 UNPACKER(q2_0) { // scale, pairs of bits
     if (block == 0) {
         kept->scale = low_f16(word_at(at, stride, 0));
@@ -20,7 +22,7 @@ UNPACKER(q2_0) { // scale, pairs of bits
     w->scale[0] = kept->scale;
     UNROLLED(i, 8) w->bytes[i] = moved_bits(kept->head[2 * block + i / 4], 2 * (i % 4), 0, 2);
 }
-FORMAT(Q2_0, q2_0, 64, 18, .top = 3, .bias = 1, .transposed = true)
+FORMAT(Q2_0, q2_0, 64, 18, .top = 3, .bias = 1, .order = transposed)
 
 UNPACKER(q4_0) { // scale, nibbles
     w->scale[0] = low_f16(word_at(at, stride, 0));
