@@ -123,7 +123,7 @@ def test_text_is_passed_on_as_soon_as_it_cannot_be_a_marker():
 
 def calls_of(name, **options):
     dialect = Dialect(ChatTemplate(OWN[name], "", ""), ())
-    return Calls(dialect.tool_use.format, TOOLS, **options)
+    return Calls(dialect.tool_use({}).format, TOOLS, **options)
 
 
 CALLS = {

@@ -141,7 +141,7 @@ def walk(matcher, vocabulary, chance):
 @pytest.mark.parametrize("name", [*OWN, *REAL])
 def test_calls_come_back_equal(name, vocabulary):
     dialect = Dialect(ChatTemplate((OWN | REAL)[name], "", "</s>"), {"<tool_call>"})
-    use, notation = dialect.tool_use, dialect.tool_use.format.arguments
+    use, notation = dialect.tool_use({}), dialect.tool_use({}).format.arguments
     escapes = notation.quotes[0] not in ESCAPING_QUOTES or not name.startswith(("LFM2.5-8B", "LFM2.5-VL"))
     for seed in range(ROUNDS):
         drawing = Drawing(f"{name}{seed}", notation, escapes)

@@ -103,9 +103,10 @@ class PromptBuilder:
         if not any(message.role == "user" for message in prompt.messages):
             raise InputError("There is no message to answer.")
         prompt, dialect = replace(prompt, now=prompt.now or datetime.now()), self._dialect(prompt.template)
-        tools = offered(prompt)
-        calls = dialect.tool_use.calls(prompt, tools) if tools and prompt.tool_choice != "none" else None
-        shown = dialect.tool_use.shown(tools) if calls else []
+        tools, calls = offered(prompt), None
+        if tools and prompt.tool_choice != "none":
+            calls = dialect.tool_use(prompt.template_kwargs).calls(prompt, tools)
+        shown = dialect.tool_use(prompt.template_kwargs).shown(tools) if calls else []
         turns = [
             replace(each, role="system") if each.role == "developer" else each for each in prompt.messages
         ]
@@ -188,7 +189,8 @@ class PromptBuilder:
             assert prompt.now
             template = dialect.template
             if tools or any(each.tool_calls for each in turns):
-                template, turns = dialect.tool_use.template, dialect.tool_use.history(turns, tools)
+                use = dialect.tool_use(prompt.template_kwargs)
+                template, turns = use.template, use.history(turns, tools)
             return template.render(turns, variables, prompt.now, tools, self._guard.guarded)
 
         first = list(takewhile(lambda each: each.role == "system", messages))

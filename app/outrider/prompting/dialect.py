@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from outrider.errors import InputError
 from outrider.prompting.calls.learning import QUESTION, REPLY
@@ -22,6 +23,7 @@ _ASKED, _ANSWERED = Message("user", QUESTION), Message("assistant", REPLY)
 class Dialect:
     def __init__(self, template: ChatTemplate, special_texts: Container[str]) -> None:
         self.template, self._special_texts = template, special_texts
+        self._tool_use: tuple[dict[str, Any], ToolUse] | None = None
         self.answer_format = format_of(template.source) or ("think" if "</think>" in special_texts else "")
         self.format = FORMATS[self.answer_format or "think"]
         # With no format known, an answer's first marker may turn out to be any format's.
@@ -50,9 +52,12 @@ class Dialect:
     def thinking(self) -> ThinkingControls:
         return ThinkingControls(self.template)
 
-    @cached_property
-    def tool_use(self) -> ToolUse:
-        return ToolUse(self.template, self.format, self._special_texts)
+    def tool_use(self, template_kwargs: dict[str, Any]) -> ToolUse:
+        """Some templates have a variable that picks the format."""
+        variables = {name: value for name, value in template_kwargs.items() if "tool" in name}
+        if self._tool_use is None or self._tool_use[0] != variables:
+            self._tool_use = variables, ToolUse(self.template, self.format, self._special_texts, variables)
+        return self._tool_use[1]
 
     @cached_property
     def turn_end(self) -> str:

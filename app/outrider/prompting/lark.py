@@ -67,7 +67,7 @@ def spelt(literal: str, slots: dict[str, str] | None = None, gaps: bool = True) 
     parts, before = [], ""
     for spaced in words(literal):
         word = spaced.lstrip()
-        varies = word[0] in "<{}[]" or (word == '"' and before in ("{", ",", ":"))
+        varies = word[0] in "<{}[]" or before.endswith("|>") or (word == '"' and before in ("{", ",", ":"))
         if gaps and (varies or word != spaced):
             parts.append(GAP)
         if word in SLOTS and word not in (slots or {}):

@@ -9,7 +9,7 @@ from outrider.chat.conversation import Attachment, Chat, Turn
 from outrider.decoding.records import Stop
 from outrider.engine.requests import Generate
 from outrider.errors import EngineCrashedError, OutriderError, RemoteError
-from outrider.prompting.message import Message, Prompt
+from outrider.prompting.message import LEVELS, Level, Message, Prompt
 from outrider.records import Event, Progress, PromptFacts, Round
 from outrider.service.chats import Chats
 from outrider.service.jobs import Job
@@ -59,9 +59,26 @@ class Answering:
         return self._attempt.turn if self._attempt else None
 
     def prompt(self, messages: tuple[Message, ...]) -> Prompt:
-        loaded, preferences = self._workspace.loaded, self._workspace.preferences
-        thinking = preferences.get("thinking", True) if loaded and loaded.can_switch_thinking else None
-        return Prompt(messages, thinking, self.template)
+        loaded, level = self._workspace.loaded, self.thinking_level
+        if loaded and loaded.can_switch_thinking:
+            return Prompt(messages, self.thinks and (level or True), self.template)
+        return Prompt(messages, level, self.template)
+
+    @property
+    def thinks(self) -> bool:
+        """Where the template has a switch."""
+        return self._workspace.preferences.get("thinking", True)
+
+    @property
+    def thinking_level(self) -> Level | None:
+        """None leaves it to the template."""
+        stored = self._workspace.preferences.get("thinking_level", "")
+        return next((each for each in LEVELS if each == stored), None)
+
+    def set_thinking(self, thinking: bool | Level) -> None:
+        self._workspace.preferences.set("thinking", bool(thinking))
+        if isinstance(thinking, str):
+            self._workspace.preferences.set("thinking_level", thinking)
 
     @property
     def template(self) -> str | None:

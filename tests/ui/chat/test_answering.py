@@ -104,6 +104,26 @@ def test_a_conversation_with_edits_refusals_and_a_full_context(open_user, script
     assert user.window.pages["compare"].isVisible()
 
 
+def test_the_levels_of_thinking_are_offered_before_the_model_loads(open_user, scripted):
+    template = CHATML + (
+        "{% set effort = reasoning_effort | default('xhigh') %}"
+        "{{ raise_exception('unknown') if effort not in ('low', 'xhigh') }}"
+        "{{ '' if enable_thinking is false else effort ~ '<think>' * (effort == 'low') }}"
+    )
+    user = open_user()
+    picker = user.page.composer.thinking
+    user.workspace.set_choice(scripted(["hmm", "</think>", "Yes."], template=template))
+    wait_until(picker.isVisible)
+    texts = [picker.itemText(index).removeprefix("Thinking: ") for index in range(picker.count())]
+    assert (texts, picker.currentIndex(), user.workspace.loaded) == (["off", "low", "extra high"], 2, None)
+    QTest.keyClick(picker, Qt.Key.Key_Up)
+    assert user.ask("Well?").turn.record.opens_thinking
+    user.window.answering.set_template("Plain")
+    assert not picker.isVisible()
+    user.window.answering.set_template(None)
+    wait_until(lambda: picker.currentText() == "Thinking: low")
+
+
 def test_thinking_that_the_template_opens(open_user, scripted):
     template = CHATML + "{% if enable_thinking %}<think>\n{% endif %}"
     user = open_user(scripted(["hmm", "</", "think>", "Yes."], template=template))
@@ -112,7 +132,7 @@ def test_thinking_that_the_template_opens(open_user, scripted):
     answer.thinking_button.click()
     assert (answer.thinking.toPlainText(), answer.thinking.isVisible()) == ("hmm", True)
     assert user.page.composer.thinking.isVisible()
-    user.page.composer.thinking.click()
+    user.page.composer.thinking.activated.emit(0)
     assert not user.ask("And now?").turn.record.opens_thinking
 
 

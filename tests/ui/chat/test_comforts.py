@@ -12,6 +12,8 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from outrider.chat.attachments import read_with_encoding
 from outrider.chat.store import database
 from outrider.engine.client import Engine
+from outrider.prompting.message import LEVELS
+from outrider.prompting.thinking import ThinkingChoices
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.chat import composer
 from outrider.ui.navigation import PAGES
@@ -37,7 +39,7 @@ def with_chats(open_user, *chats):
 def test_every_page_fits_half_of_a_1920_screen(open_user):
     user = with_chats(open_user, make_chat("Apples", "Red."))
     user.page.composer.tint.click()
-    user.page.composer.thinking.show()
+    user.page.composer.thinking.show_choices(ThinkingChoices(True, LEVELS))
     user.page.composer.show_context(100_000, 131_072)
     for name in PAGES:
         user.window.show_page(name)

@@ -58,6 +58,7 @@ def learn_format(render: Render, answers: Format) -> CallFormat | None:
 class _Learner:
     def __init__(self, render: Render, answers: Format) -> None:
         self._render, self._answers = render, answers
+        self._prompt = answer_in(render([Message("user", QUESTION)]))
 
     def format(self) -> CallFormat:
         empty = words(self._after_name({}))
@@ -92,7 +93,7 @@ class _Learner:
             table.variants("".join(after[len(ends) : joint])),
             table.variants("".join(onward[joint:]) + to_second[len(to_second.rstrip()) :]) if onward else (),
             "".join(takewhile(lambda word: word.strip() not in SLOTS, after[joint:])),
-            table.ends_thinking(openings[0].text),
+            table.ends_thinking(self._prompt, openings[0].text),
         )
 
     def _written(self, *arguments: dict[str, Any], reply: str = "") -> str:
@@ -131,7 +132,7 @@ class _Learner:
 
     def _openings(self) -> tuple[Opening, ...]:
         """What comes before the first name: at the start of an answer, and after some text."""
-        answers, prompt = self._answers, answer_in(self._render([Message("user", QUESTION)]))
+        answers, prompt = self._answers, self._prompt
         before, found, _ = self._written({}, reply=REPLY).partition(NAME)
         if found and REPLY in before:
             later = self._past_markers(before.rpartition(REPLY)[2])

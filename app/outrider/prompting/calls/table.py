@@ -26,6 +26,8 @@ _WRITERS = {
 # What models also write where their template has the pattern. Each applies to the results of those before.
 _VARIANTS = (
     (r"^\s*<tool_call>\s*(?=<function=)|^\s*</tool_call>$", ""),  # Qwen3-Coder drops the wrapper
+    (r"^<\|tool_calls_section_begin\|>|^<\|tool_call_end\|>$", ""),  # and so does Kimi K2
+    (r"^<\|tool_call\|>", "<tool_call>"),  # Granite 3.1 has another marker than its template says
     (r'^\{(?="name": "$)', '{"type": "function", '),  # Llama 3
     (r'^(?=\{("type": "function", )?"name": "$)', "<|python_tag|>"),
     (r'^", "parameters":', '", "arguments":'),
@@ -37,9 +39,10 @@ _VARIANTS = (
     (r" <\|constrain\|> ?json(?=<\|message\|>)", ""),
 )
 
-# In the first opening of models that may call without closing their thinking.
+# Models that may call without closing their thinking, by the end of a prompt and the opening after it.
 _ENDS_THINKING = re.compile(
     r"<tool_call>\s*<function=|<\|tool_call>|\[TOOL_CALLS\]$|<\|tool_calls_section_begin"
+    r"|<role>ASSISTANT</role>|DSML"
 )
 
 
@@ -56,5 +59,5 @@ def variants(literal: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-def ends_thinking(opening: str) -> bool:
-    return bool(_ENDS_THINKING.search(opening))
+def ends_thinking(prompt: str, opening: str) -> bool:
+    return bool(_ENDS_THINKING.search(prompt + opening))

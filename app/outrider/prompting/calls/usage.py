@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from outrider.errors import InputError
 from outrider.prompting.calls import table
@@ -24,8 +25,14 @@ _PROOF_TYPES = {"text": {"type": "string"}, "count": {"type": "integer"}, "more"
 
 
 class ToolUse:
-    def __init__(self, template: ChatTemplate, answers: Format, special_texts: Container[str]) -> None:
-        self.template = template
+    def __init__(
+        self,
+        template: ChatTemplate,
+        answers: Format,
+        special_texts: Container[str],
+        variables: dict[str, Any],
+    ) -> None:
+        self._variables = variables
         for writer in ("", table.writer_for(template.source, special_texts)):
             self.template = template.writing_calls(writer) if writer else template
             if (found := learn_format(self._render, answers)) and self._reads_back(found):
@@ -88,7 +95,7 @@ class ToolUse:
 
     def _render(self, turns: Sequence[Message], tools: Sequence[Tool] = TOOLS) -> str:
         with suppress(InputError):
-            return self.template.render(turns, {}, datetime.now(), tools)
+            return self.template.render(turns, self._variables, datetime.now(), tools)
         return ""
 
 

@@ -52,7 +52,7 @@ class Values:
     def _key(self, notation: Notation, declared: set[str]) -> Reading[str]:
         cursor = self._cursor
         yield from cursor.skip_space()
-        for quote in filter(None, notation.key_quotes):
+        for quote in (*notation.quotes, "'") * any(notation.key_quotes):
             if (yield from cursor.take_exactly(quote)):
                 pieces: list[str] = []
                 yield from Values(cursor, self._shapes, pieces.append)._string(quote)
@@ -72,11 +72,10 @@ class Values:
             is_text = (yield from cursor.ahead(_typed(notation, "string"))) >= 0
             types = {"string"} if is_text else types - {"string"}
         yield from cursor.expect(notation.key_closes)
-        nested = types & {"array", "object"} if notation.item_key else None
-        if nested and ("string" not in types or (yield from cursor.ahead(notation.key_opens)) >= 0):
-            nested = nested if (yield from cursor.ahead(notation.value_closes)) < 0 else types
-            if "string" not in nested:
-                return (yield from self._nested(notation, key, shapes, nested))
+        if notation.item_key and types & {"array", "object"}:
+            is_empty = (yield from cursor.ahead(notation.value_closes)) >= 0
+            if "string" not in types if is_empty else (yield from cursor.ahead(notation.key_opens)) >= 0:
+                return (yield from self._nested(notation, key, shapes, types))
         if notation.bare and "string" in types:
             return (yield from self._bare(notation, types))
         yield from self._value(notation)

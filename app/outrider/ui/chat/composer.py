@@ -16,6 +16,7 @@ from outrider.text_files import UnsureEncodingError
 from outrider.ui import theme
 from outrider.ui.chat.attachment_view import AttachmentDialog, AttachmentLink, EncodingDialog, TextSource
 from outrider.ui.chat.message_box import MessageBox
+from outrider.ui.chat.thinking_picker import ThinkingPicker
 from outrider.ui.widgets import (
     STRETCH,
     Button,
@@ -81,8 +82,7 @@ class Composer(QWidget):
         self.attach_button = IconButton("attach", "Attach text, PDF or Word files", self.choose_files)
         self.tint = QCheckBox("Show guesses")
         set_tooltip(self.tint, "Tint each token by who proposed it")
-        self.thinking = QCheckBox("Thinking")
-        set_tooltip(self.thinking, "Let the model reason before it answers")
+        self.thinking = ThinkingPicker()
         self.meter = named("Context used", QProgressBar(textVisible=False))
         self.meter.setFixedWidth(2 * theme.XL)
         self.meter_text = ElidedLabel(

@@ -106,8 +106,7 @@ class ChatPage(QSplitter):
         composer, preferences = self.composer, self._workspace.preferences
         composer.tint.setChecked(preferences.get("tint", False))
         composer.tint.toggled.connect(self._set_tint)
-        composer.thinking.setChecked(preferences.get("thinking", True))
-        composer.thinking.toggled.connect(partial(preferences.set, "thinking"))
+        composer.thinking.follow(self._workspace, self._answering)
         for area in (self.transcript, composer.box):
             area.viewport().installEventFilter(self.text_size)
         self.find_bar.closed.connect(composer.box.setFocus)
@@ -185,7 +184,6 @@ class ChatPage(QSplitter):
 
     def _show_model(self) -> None:
         loaded = self._workspace.loaded
-        self.composer.thinking.setVisible(bool(loaded and loaded.can_switch_thinking))
         stand_in = loaded.stand_in if loaded and not (loaded.has_template or self._answering.template) else ""
         self.template_notice.show_message(stand_in and _NO_TEMPLATE.format(stand_in), "warning")
         on_cpu = not loaded or loaded.uses_cpu
