@@ -27,7 +27,7 @@ _WRITERS = {
 _VARIANTS = (
     (r"^\s*<tool_call>\s*(?=<function=)|^\s*</tool_call>$", ""),  # Qwen3-Coder drops the wrapper
     (r"^<\|tool_calls_section_begin\|>|^<\|tool_call_end\|>$", ""),  # and so does Kimi K2
-    (r"^<\|tool_call\|>", "<tool_call>"),  # Granite 3.1 has another marker than its template says
+    (r"^<\|tool_call\|>", "<tool_call>"),  # Granite 3.1 spells out another marker
     (r'^\{(?="name": "$)', '{"type": "function", '),  # Llama 3
     (r'^(?=\{("type": "function", )?"name": "$)', "<|python_tag|>"),
     (r'^", "parameters":', '", "arguments":'),
