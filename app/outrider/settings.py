@@ -78,6 +78,7 @@ class Choice(Plain):
     kernels: Kernels = "auto"  # whose CPU kernels run: Outrider's own, or llama.cpp's
     builtin_draft: bool = True  # with no draft, the main model's own MTP layers draft if they fit
     snapshots: int | None = None  # for rewinds, where a block head needs more; filled in by the plan
+    least_context: int | None = None  # a prompt needs this much: an automatic context spills layers for it
 
     def __post_init__(self) -> None:
         _require(
@@ -103,8 +104,8 @@ class Choice(Plain):
         return bool(self.main and self.draft and self.main.path == self.draft.path)
 
     def as_chosen(self) -> "Choice":
-        """Without what only a plan can say."""
-        return Choice(**self._values() | {"snapshots": None})
+        """Without what only a plan or a request can say."""
+        return Choice(**self._values() | {"snapshots": None, "least_context": None})
 
     def _values(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

@@ -63,6 +63,30 @@ def test_a_named_model_answers_as_it_was_left_and_any_other_name_gets_the_loaded
         assert answer("gpt-4o") == ("own", "Own") and not failures
 
 
+def test_an_automatic_context_grows_for_a_prompt_that_the_model_was_trained_for(tmp_path):
+    def tokens_read(size):
+        return api.chat([{"role": "user", "content": "1" * size}]).usage.prompt_tokens
+
+    chosen = LoadSettings(ModelSettings(write_scripted(tmp_path / "own.gguf", ["Own"])), threads=1)
+    with running() as api:
+        workspace = api.workspace
+        api.load(chosen.main.path, context=512)
+        with pytest.raises(openai.BadRequestError, match="512"):  # one that the user has set stays
+            tokens_read(600)
+
+        def as_if_memory_had_been_short():
+            workspace.set_choice(chosen)
+            workspace.loaded_as = chosen
+            workspace.loaded_changed.emit()
+
+        api.do(as_if_memory_had_been_short)
+        pid = workspace.engine_pid
+        with pytest.raises(openai.BadRequestError, match="512"):  # it was trained for 8,192
+            tokens_read(9000)
+        assert workspace.engine_pid == pid and tokens_read(600) > 600
+        assert workspace.loaded.settings.context == 8192 and workspace.ready and workspace.settings == chosen
+
+
 def test_every_file_has_a_name_of_its_own(library, tmp_path):
     files = [library / folder / "same.gguf" for folder in ("a", "b", "c/b")]
     files += [library / f"split-0000{number}-of-00002.gguf" for number in (1, 2)]

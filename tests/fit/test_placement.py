@@ -31,11 +31,11 @@ def test_the_automatic_context_is_the_largest_that_fits():
     assert plan.spare >= TIGHT_BELOW > make_plan(changed(asked, context=plan.context + 256)).spare
 
 
-def test_the_automatic_context_stops_at_32k_at_8k_on_the_cpu_and_at_the_trained_length():
+def test_the_automatic_context_stops_at_32k_and_at_the_trained_length():
     asked = question("Qwen3-4B")
     short = replace(asked, main=describe(SMALL.but({"context_length": 2000})))
     variants = (asked, with_main(asked, gpu_layers=0), question("Qwen3-4B", devices=()), short)
-    assert [make_plan(each).context for each in variants] == [32768, 8192, 8192, 2000]
+    assert [make_plan(each).context for each in variants] == [32768, 32768, 32768, 2000]
 
 
 @pytest.mark.parametrize(
@@ -173,3 +173,14 @@ def test_one_memory_is_budgeted_once(name, kind):
     assert make_plan(question("Qwen3-32B", None, 4096, (gpu,), host(30, 36))).spare > 0
     # The GPU's own figure knows nothing of other programs.
     assert make_plan(question("Qwen3-32B", None, 4096, (gpu,), host(12, 36))).spare < 0
+
+
+def test_a_prompt_that_needs_a_longer_context_gets_it_where_memory_can_be_found():
+    def plan(least, **machine):
+        return plan_to_load(changed(question("Qwen3-32B", **machine), least_context=least))
+
+    usual, longer = plan(None), plan(20_000)
+    assert usual.context < 20_000 and plan(usual.context).context == usual.context
+    assert longer.context == 32_768 and longer.host_works and longer.spare > 0
+    assert 20_000 <= plan(20_000, memory=host(4)).context < 32_768
+    assert plan(30_000, memory=host(2)).context == usual.context

@@ -9,11 +9,15 @@ from pathlib import Path
 from outrider.engine.client import Engine
 from outrider.engine.requests import Load, SwapDraft
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
+from outrider.fit.estimate.placement import context_limit
+from outrider.models.gguf.info import inspect_model
 from outrider.records import Loaded
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal
 from outrider.service.queue import EngineQueue, call
 from outrider.settings import LoadSettings
+
+_ANSWER_ROOM = 2048
 
 
 @dataclass(eq=False)
@@ -42,8 +46,26 @@ class ModelHost(EngineQueue):
         return any(job.active for job in self._loads)
 
     def holds(self, settings: LoadSettings | None) -> bool:
-        """Whether a request that is submitted now gets these models."""
-        return self.loaded is not None and not self.loading and self.loaded_as == settings
+        """Whether a request that is submitted now gets these models, with at least their context."""
+        held = self.loaded_as
+        if self.loaded is None or held is None or self.loading:
+            return False
+        return settings in (held, replace(held, least_context=None))
+
+    def with_room_for(self, prompt_tokens: int) -> LoadSettings | None:
+        """The loaded models with a longer context, if theirs is automatic and could hold this prompt."""
+        held = self.loaded_as
+        if held is None or held.context or held.least_context:
+            return None
+        try:
+            limit = context_limit(inspect_model(held.main.path))
+        except InputError:  # the file has gone since it was loaded
+            return None
+        return (
+            replace(held, least_context=min(prompt_tokens + _ANSWER_ROOM, limit))
+            if prompt_tokens < limit
+            else None
+        )
 
     def ensure(
         self,

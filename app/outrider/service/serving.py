@@ -84,6 +84,7 @@ class Order:
     served: Served
     job: Job = field(default_factory=Job)
     recorder: Recorder | None = None
+    longer: LoadSettings | None = None  # to try again with, since the prompt did not fit
 
 
 _OUTCOMES = {"end": "Done", "length": "Reached the token limit", "context": "Filled the context"}
@@ -172,7 +173,7 @@ class Serving:
             order = self._orders[0]
             if check := workspace.check_engine():
                 self._hold(check)
-            elif (settings := self._settings_for(order)) is None:
+            elif (settings := order.longer or self._settings_for(order)) is None:
                 self._fail(order, UnavailableError(_NO_MODEL))
             elif workspace.holds(settings):
                 self._begin(order)
@@ -240,9 +241,16 @@ class Serving:
             ),
             on_event=partial(self._on_event, order, record),
             on_done=partial(self._finish, order),
-            on_failed=partial(self._fail, order),
+            on_failed=partial(self._grow_or_fail, order),
             on_cancelled=partial(self._finish, order, None),
         )
+
+    def _grow_or_fail(self, order: Order, error: OutriderError) -> None:
+        too_long = isinstance(error, PromptTooLongError) and not order.longer and error.tokens
+        if too_long and (longer := self.workspace.with_room_for(too_long)):
+            order.longer = longer  # it is still first in the line
+        else:
+            self._fail(order, error)
 
     def _on_event(self, order: Order, record: AnswerRecord, event: Event) -> None:
         served = order.served

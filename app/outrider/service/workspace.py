@@ -158,7 +158,7 @@ class Workspace(ModelHost):
                 self.load_failed.emit(job.error)
 
     def _after(self, job: Job, loaded: Loaded | None, lost: OutriderError | None) -> None:
-        if lost and self.loaded_as == self.settings:
+        if lost and self.loaded_as and self.loaded_as.as_chosen() == self.choice:
             self.preferences.set("load_at_start", False)
         super()._after(job, loaded, lost)
 

@@ -7,7 +7,7 @@ from typing import Literal
 from outrider.fit.advice.verdict import place_names
 from outrider.fit.estimate.fallback import with_each_model, without_draft
 from outrider.fit.estimate.memory import CONTEXT_STEP, Usage
-from outrider.fit.estimate.placement import CARD_CONTEXT_LIMIT, plan_at
+from outrider.fit.estimate.placement import CONTEXT_LIMIT, plan_at
 from outrider.fit.estimate.plan import Plan, Question, overhead
 from outrider.hardware.device import HOST_ID, Device, Placement
 from outrider.settings import ModelSettings
@@ -120,7 +120,7 @@ def fully_offloaded(question: Question, context: int) -> list[tuple[MemoryTotals
 
 def context_stops(question: Question) -> list[int]:
     """The contexts that a slider offers: eight to each doubling, up to the trained length."""
-    longest = min(question.main.shape.trained_context or CARD_CONTEXT_LIMIT, _LONGEST_CONTEXT)
+    longest = min(question.main.shape.trained_context or CONTEXT_LIMIT, _LONGEST_CONTEXT)
     stops, context = [], CONTEXT_STEP
     while context < longest:
         stops.append(context)

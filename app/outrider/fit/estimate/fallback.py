@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from outrider.fit.estimate.placement import last_passing, make_plan, plan_at
+from outrider.fit.estimate.placement import context_limit, last_passing, make_plan, plan_at
 from outrider.fit.estimate.plan import THIN_MARGIN, TIGHT_BELOW, Plan, Question
 from outrider.fit.estimate.speed import estimate_speeds
 from outrider.hardware.device import Device
 from outrider.settings import LoadSettings, ModelSettings
 
 _USUAL_GB_S = {"gpu": 400.0, "remote": 400.0, "integrated": 90.0, "host": 40.0}
+_LONGER_BY = 4096
 _NO_SLOWER = 0.98
 _DRAFT_ON_CARD = 1.1  # near ties go to the card, where the draft also reads a prompt far faster
 
@@ -106,7 +107,13 @@ def with_builtin_draft(question: Question) -> Question:
 
 
 def plan_to_load(question: Question) -> Plan:
-    return fastest_placement(question)[1]
+    """A context that has to grow grows as far as memory allows, so that it need not do so again."""
+    plan, least = fastest_placement(question)[1], question.settings.least_context
+    if least and not question.settings.context and plan.context < least:
+        for context in (*range(context_limit(question.main), least, -_LONGER_BY), least):
+            if (longer := fastest_placement(changed(question, context=context))[1]).spare >= THIN_MARGIN:
+                return longer
+    return plan
 
 
 def _placements(question: Question, whole: Plan) -> Iterator[tuple[Question, Plan]]:

@@ -21,8 +21,7 @@ from outrider.hardware.device import HOST_ID, Device
 from outrider.models.gguf.info import ModelInfo
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, ModelSettings
 
-CARD_CONTEXT_LIMIT = 32_768
-HOST_CONTEXT_LIMIT = 8192
+CONTEXT_LIMIT = 32_768  # of an automatic context. A coding agent's first prompt can take half of it
 # An automatic context gives up the safety margin before it goes below the first, and stops at the second.
 USEFUL_CONTEXT = 4096
 SMALLEST_CONTEXT = 1024
@@ -54,12 +53,14 @@ def make_plan(question: Question) -> Plan:
     return plan
 
 
+def context_limit(main: ModelInfo) -> int:
+    return min(CONTEXT_LIMIT, main.shape.trained_context or CONTEXT_LIMIT)
+
+
 def _plan(question: Question) -> Plan:
     if question.settings.context:
         return plan_at(question, question.settings.context)
-    on_host = not question.cards or question.settings.main.gpu_layers == 0
-    limit = HOST_CONTEXT_LIMIT if on_host else CARD_CONTEXT_LIMIT
-    limit = min(limit, question.main.shape.trained_context or limit)
+    limit = context_limit(question.main)
     useful = min(USEFUL_CONTEXT, limit)
     # A longer context is not worth a slower card.
     for tier in _tiers(question.cards)[:-1] if _is_automatic(question) else ():

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QComboBox, QPlainTextEdit, QWidget
 from outrider.api.clients import CLIENTS, Endpoint
 from outrider.api.codecs.base import Json
 from outrider.api.listing import list_models
+from outrider.fit.estimate.placement import CONTEXT_LIMIT
 from outrider.service import jobs
 from outrider.service.jobs import Job
 from outrider.service.serving import Serving
@@ -56,7 +57,8 @@ class RecipePanel(QWidget):
         picked = self.model.currentText()
         self.model.clear()
         for each in models:
-            self.model.addItem(each["id"], each.get("max_model_len"))
+            context = each.get("max_model_len", 0)  # a shorter one may yet grow
+            self.model.addItem(each["id"], context if context >= CONTEXT_LIMIT else None)
         self.model.setCurrentIndex(max(self.model.findText(picked), 0))
 
     def _write(self) -> None:
