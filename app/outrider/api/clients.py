@@ -56,6 +56,7 @@ def _quoted(text: str) -> str:
 
 
 def _claude_code(api: Endpoint) -> Recipe:
+    """It is not told the context: it keeps so much of one in reserve that it would compact at every turn."""
     variables = {
         "ANTHROPIC_BASE_URL": api.root,
         "ANTHROPIC_AUTH_TOKEN": api.key,

@@ -96,7 +96,9 @@ def thinking(effort: str | None) -> Thinking:
     """Vendors keep adding levels. One that we do not know asks for thinking at the template's own."""
     if not effort:
         return None
-    return thinking_of(effort) if effort in ("none", *LEVELS) else True
+    if effort in ("none", "minimal"):  # a model that cannot stop thinking gets its lowest level
+        return False
+    return thinking_of(effort) if effort in LEVELS else True
 
 
 def checked_schema(schema: Json, place: str) -> Json:
