@@ -105,7 +105,7 @@ class Choice(Plain):
 
     def as_chosen(self) -> "Choice":
         """Without what only a plan or a request can say."""
-        return Choice(**self._values() | {"snapshots": None, "least_context": None})
+        return replace(Choice(**self._values()), snapshots=None, least_context=None)
 
     def _values(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

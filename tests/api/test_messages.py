@@ -6,7 +6,7 @@ import pytest
 from outrider.api.codecs.fields import UNSEEN
 from outrider.api.codecs.messages.parsing import parse_messages
 from outrider.prompting.message import Message, ToolCall
-from tests.support.api import HI
+from tests.support.api import HI, until
 
 TOOLS = [
     {"name": name, "input_schema": {"type": "object", "properties": {key: {"type": kind}}, "required": [key]}}
@@ -88,6 +88,18 @@ def test_a_call_that_is_cut_never_stops_its_block(api):
     whole = api.anthropic.messages.create(**options)
     assert [each.type for each in whole.content] == ["thinking", "text"]
     assert whole.stop_reason == events[-2].delta.stop_reason == "max_tokens"
+
+
+def test_a_call_that_proves_invalid_ends_the_stream_with_an_error(api):
+    never = {"name": "edit", "input_schema": TOOLS[0]["input_schema"] | {"not": {"required": ["input"]}}}
+    stream = api.anthropic.messages.create(
+        model="claude", messages=HI, max_tokens=99, tools=[never, TOOLS[1]], stream=True
+    )
+    stopped = []
+    with pytest.raises(anthropic.APIStatusError, match="cannot be used"):
+        stopped.extend(each.index for each in stream if each.type == "content_block_stop")
+    assert stopped == [0, 1]
+    until(lambda: api.serving.recent[-1].failed and "cannot be used" in api.serving.recent[-1].outcome)
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -96,6 +96,9 @@ def test_a_completion_has_no_template_and_nothing_is_read_as_thinking(api):
         api.complete("123", suffix="456")
 
 
+DEEP = json.dumps({"messages": HI, "chat_template_kwargs": "@"}).replace(
+    '"@"', '{"a":' * 700 + "1" + "}" * 700
+)
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
 TOOL = {"type": "function", "function": {"name": "f"}}
 
@@ -164,7 +167,7 @@ def test_a_zstd_body_is_held_to_the_limit_as_it_unpacks(api):
     assert (send(packed[:-5]).status_code, send(packed, "br").status_code) == (400, 415)
 
 
-@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 100_000, b"{}"])
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 100_000, b"{}", DEEP])
 def test_a_body_that_is_no_request(api, body):
     response = api.http.post("/v1/chat/completions", content=body)
     assert response.status_code == 400 and response.json()["error"]["message"]

@@ -177,6 +177,20 @@ def test_a_stream_that_waits_long_for_its_turn_is_kept_alive_too(api, monkeypatc
             assert stream.get_final_text().strip() == "one"
 
 
+def test_a_late_failure_reaches_the_package_and_codex(api):
+    def fail():
+        api.do(lambda: api.serving.refuse_all("It broke."))
+
+    with api.client.responses.create(model="any", input="Hi", stream=True) as stream:
+        fail()
+        with pytest.raises(openai.APIError, match="It broke"):
+            list(stream)
+    with api.http.stream("POST", "/v1/responses", json={"input": "Hi", "stream": True}) as response:
+        fail()
+        last = json.loads(response.read().rpartition(b"data: ")[2])
+    assert (last["type"], last["response"]["error"]["message"]) == ("response.failed", "It broke.")
+
+
 def test_requests_that_are_under_way_as_the_server_stops_get_a_503():
     with ExitStack() as stack:
         with running() as api:

@@ -9,8 +9,10 @@ from starlette.requests import Request
 
 from outrider.api import connection
 from outrider.api.errors import ApiError
+from outrider.prompting.schemas import nests_deeper
 
 MAX_BODY_BYTES = 8 * 2**20  # as sent, and again when unpacked
+MAX_DEPTH = 128  # far deeper, and what copies a request would run out of stack
 
 
 async def read_body(request: Request) -> dict[str, Any]:
@@ -25,6 +27,8 @@ async def read_body(request: Request) -> dict[str, Any]:
         raise ApiError(400, f"The body is not valid JSON: {error}.") from None
     if not isinstance(fields, dict):
         raise ApiError(400, "The body must be a JSON object.")
+    if nests_deeper(fields, MAX_DEPTH):
+        raise ApiError(400, f"The body nests more than {MAX_DEPTH} deep.")
     return {name: value for name, value in fields.items() if value is not None}
 
 

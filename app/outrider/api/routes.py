@@ -118,7 +118,7 @@ class Api:
     async def _answer(self, codec: Codec, parse: Parser, request: Request) -> Response:
         guard.check_key(request, self._settings, codec.key_header)
         body = await read_body(request)
-        asked = request.state.model = str(body.get("model", ""))[:_SHOWN]
+        asked = request.state.model = str(body.get("model", ""))[:_SHOWN].encode(errors="replace").decode()
         ask, encoder = parse(body)
         main = await _on_a_thread(self._finding, partial(self._find, ask.model))
         return Exchange(

@@ -91,7 +91,7 @@ def _overruling(arguments: Namespace) -> Callable[[LoadSettings], LoadSettings]:
             draft = None
         if draft and arguments.draft_gpu_layers is not None:
             draft = replace(draft, gpu_layers=arguments.draft_gpu_layers)
-        return replace(settings, **_differing(given, usual) | {"main": main, "draft": draft})
+        return replace(replace(settings, **_differing(given, usual)), main=main, draft=draft)
 
     return adjust
 

@@ -24,12 +24,16 @@ _ONE_OR_MANY = frozenset(
 )
 
 
-def check_schema(schema: Schema, place: str) -> None:
-    level: list[Any] = [schema]
-    for _ in range(MAX_SCHEMA_DEPTH):
+def nests_deeper(value: dict[str, Any], depth: int) -> bool:
+    level: list[Any] = [value]
+    for _ in range(depth):
         inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [value for values in inside for value in values if isinstance(value, dict | list)]
-    if level:
+        level = [inner for values in inside for inner in values if isinstance(inner, dict | list)]
+    return bool(level)
+
+
+def check_schema(schema: Schema, place: str) -> None:
+    if nests_deeper(schema, MAX_SCHEMA_DEPTH):
         raise InputError(f"The schema in {place} nests more than {MAX_SCHEMA_DEPTH} deep.")
     size = len(json.dumps(schema, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))
     if size > MAX_SCHEMA_BYTES:

@@ -49,6 +49,10 @@ class Body(Struct, kw_only=True):
     chat_template_kwargs: Json = {}
 
     def ask(self, prompt: Prompt, max_tokens: int | None = None, stop: str | Sequence[str] = ()) -> Ask:
+        if len(prompt.messages) > MAX_MESSAGES:  # as when one holds the results of many tools
+            raise ApiError(
+                400, f"There are {len(prompt.messages):,} messages; the limit is {MAX_MESSAGES:,}."
+            )
         stops = tuple(filter(None, [stop] if isinstance(stop, str) else stop))
         return Ask(prompt, self.model, self._sampling(), max_tokens, stops)
 

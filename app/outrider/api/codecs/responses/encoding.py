@@ -40,8 +40,8 @@ class _OutputItem:
         body: Json = {"id": self.id, "type": self.kind, "status": status, **self._head}
         if self.is_call:
             return body | {_TEXTS[self.kind][1]: "".join(self.pieces)}
-        body |= {"role": "assistant"} if self.kind == "message" else {"summary": []}
-        return body | {"content": [self.part()] if self.pieces else []}
+        own: Json = {"role": "assistant"} if self.kind == "message" else {"summary": []}
+        return body | own | {"content": [self.part()] if self.pieces else []}
 
 
 class ResponseEncoder(Encoder):
