@@ -7,6 +7,7 @@ import pytest
 import zstandard
 
 from outrider.api.body import MAX_BODY_BYTES
+from outrider.api.codecs.completions.parsing import parse_chat
 from tests.support.api import HI
 from tests.support.tiny import write_scripted
 
@@ -152,8 +153,13 @@ def test_what_only_the_engine_can_refuse_is_a_400_too(api, stream):
 
 def test_a_schema_is_found_where_llama_server_takes_it(api):
     for kind in ("json_object", "json_schema"):
-        wanted = {"type": kind, "schema": {"const": "large", "description": "я" * 12}}
+        wanted = {"type": kind, "schema": {"const": "large"}}
         assert api.text(extra_body={"response_format": wanted}) == '"large"'
+
+
+def test_a_schemas_size_is_counted_as_it_was_sent():
+    schema = {"description": "я" * 30_000}
+    assert parse_chat({"messages": HI, **schema_format(schema)})[0].prompt.schema == schema
 
 
 def test_a_zstd_body_is_held_to_the_limit_as_it_unpacks(api):

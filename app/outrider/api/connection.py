@@ -13,16 +13,17 @@ class WatchedConnection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._look(None, 0)
+        self._look(None, 0.0)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_look.cancel()
         super().connection_lost(exc)
 
-    def _look(self, earlier: object, idle_looks: int) -> None:
-        state = self.cycle, self.transport.get_write_buffer_size()
+    def _look(self, earlier: object, idle_since: float) -> None:
+        state, now = (self.cycle, self.transport.get_write_buffer_size()), self.loop.time()
         is_handled = self.cycle and not self.cycle.response_complete and not self.transport.is_closing()
-        idle_looks = idle_looks + 1 if state == earlier and not is_handled else 0
-        self._next_look = self.loop.call_later(STALL_SECONDS / _LOOKS, self._look, state, idle_looks)
-        if idle_looks >= _LOOKS:
+        if is_handled or state != earlier:
+            idle_since = now
+        self._next_look = self.loop.call_later(STALL_SECONDS / _LOOKS, self._look, state, idle_since)
+        if now - idle_since >= STALL_SECONDS:
             self.transport.abort()

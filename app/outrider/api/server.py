@@ -1,8 +1,10 @@
 """The listening socket, and the thread that serves it."""
 
+import asyncio
 import errno
 import socket
 import threading
+from typing import Any
 
 import uvicorn
 
@@ -26,7 +28,7 @@ class Server:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1"
         config = uvicorn.Config(
             self._api,
-            loop="asyncio",
+            backlog=128,
             http=WatchedConnection,
             ws="none",
             lifespan="off",
@@ -49,8 +51,15 @@ class Server:
         self._thread.join()
 
     def _run(self, listener: socket.socket) -> None:
-        with listener:
-            self._server.run([listener])
+        with listener, asyncio.Runner() as runner:
+            runner.get_loop().set_exception_handler(_report)
+            runner.run(self._server.serve([listener]))
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Out of descriptors, asyncio tries again each second, and would log a traceback for each try."""
+    if getattr(context.get("exception"), "errno", None) not in (errno.EMFILE, errno.ENFILE):
+        loop.default_exception_handler(context)
 
 
 def _listen(host: str, port: int) -> socket.socket:
