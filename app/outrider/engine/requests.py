@@ -86,19 +86,3 @@ class Quantize(Request[None]):
     source: Path
     target: Path
     quantisation: str
-
-
-@dataclass(frozen=True)
-class Share(Request[None]):
-    """Lend every card, or the processor where there is none, until the process is ended."""
-
-    host: str
-    port: int
-    threads: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Sharing:
-    """The one event of `Share`."""
-
-    device_names: tuple[str, ...]
