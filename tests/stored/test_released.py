@@ -17,13 +17,15 @@ from tests.stored.json_keys import COMMANDS, keys_of, printed_json
 
 HERE = Path(__file__).parent
 RELEASES = "ee83840", "e4925c3"  # a folder for each, written by that commit's own code and never changed
+RETIRED = "reply_at_once"  # of a result's prompt: it was in no manual, and always false there
 
 
 def frozen(path):
-    def in_this_systems_spelling(item):
+    def as_today(item):
+        item.pop(RETIRED, None)
         return item | {"path": str(Path(item["path"]))} if "path" in item else item
 
-    return json.loads(path.read_bytes(), object_hook=in_this_systems_spelling)
+    return json.loads(path.read_bytes(), object_hook=as_today)
 
 
 def as_far_as(released, now):
@@ -61,7 +63,7 @@ def test_the_window_opens_as_it_was_left(release, outrider_home, qapp):
     try:
         workspace, window = user.workspace, user.window
         assert (workspace.speculation, window.theme_mode, window.answering.template) == (3, "dark", "ChatML")
-        assert user.page.composer.tint.isChecked() and not user.page.composer.thinking.isChecked()
+        assert user.page.composer.tint.isChecked() and not window.answering.thinks
         assert user.box.toPlainText() == "not sent yet 🙂"
         if release.name == "ee83840":
             assert (workspace.settings, len(user.turns)) == (LoadSettings(main, draft, 256, 1), 4)
@@ -103,7 +105,7 @@ def test_json_keeps_its_keys(command, outrider_home, tiny_main, tiny_draft, tmp_
     shutil.copytree(HERE / RELEASES[-1] / "home", outrider_home)
     keys = keys_of(printed_json(command, tiny_main, tiny_draft, tmp_path))
     released = {key for each in RELEASES for key in frozen(HERE / each / "json-keys.json").get(command, ())}
-    missing = released - keys
+    missing = {key for key in released - keys if not key.endswith(RETIRED)}
     if command.startswith("doctor"):  # what its lists hold depends on the machine
         missing = {key for key in missing if f"{key.partition('[]')[0]}[0]" not in keys}
     assert released and not missing
