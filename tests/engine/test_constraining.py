@@ -102,6 +102,7 @@ def test_json_follows_thinking_that_is_asked_for_and_a_miss_is_an_error(engine, 
         ask(engine, schema={"type": "array", "uniqueItems": True}, thinking=True)
 
     assert ask(engine, stop=("why", "\n", "<")).text == "".join(pieces)
+    assert ask(engine, (*HI, Message("assistant", "So</think>Yes, ")), stop=("{",)).text == "why "
     stopped = ask(engine, stop=("{", "] D"))
     assert (stopped.reading.thinking, stopped.reading.reply, stopped.stop_string) == ("why {", "[1, 1", "] D")
 

@@ -21,7 +21,7 @@ from outrider.prompting.template import ChatTemplate
 from outrider.runtime.grammar import matcher_after
 from outrider.runtime.vocabulary import Vocabulary
 from tests.support.runtime import opened
-from tests.support.templates import OWN, REAL
+from tests.support.templates import OWN, REAL, REAL_MARKS
 from tests.support.tiny import FIRST_BYTE
 
 ROUNDS = 4
@@ -138,7 +138,7 @@ def walk(matcher, vocabulary, chance):
         text += pieces[token]
 
 
-@pytest.mark.parametrize("name", [*OWN, *REAL])
+@pytest.mark.parametrize("name", [*OWN, *(pytest.param(each, marks=REAL_MARKS) for each in REAL)])
 def test_calls_come_back_equal(name, vocabulary):
     dialect = Dialect(ChatTemplate((OWN | REAL)[name], "", "</s>"), {"<tool_call>"})
     use, notation = dialect.tool_use({}), dialect.tool_use({}).format.arguments

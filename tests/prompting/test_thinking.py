@@ -2,8 +2,8 @@
 
 import pytest
 
-from outrider.prompting.message import LEVELS, Message, Prompt
-from outrider.prompting.thinking import ThinkingChoices, thinking_choices
+from outrider.prompting.message import LEVELS, Message, Prompt, ThinkingChoices
+from outrider.prompting.thinking import thinking_choices
 from tests.prompting.test_builder import PLAIN, chat, model  # noqa: F401
 from tests.support.templates import REAL
 

@@ -94,6 +94,7 @@ def test_a_forced_call_or_json_starts_after_the_thinking_unless_that_is_asked_fo
 
 def test_the_model_sees_the_schema(model):
     assert json.dumps(PARCEL) in model().text(chat("Go", schema=PARCEL))
+    assert json.dumps(PARCEL) in model().text(chat("Go", schema=PARCEL | {"description": "long " * 500}))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,6 @@ def test_the_model_sees_the_schema(model):
         ),
         (HERMES, chat("Go", tool_choice="required"), "there are no tools"),
         (HERMES, chat("Go", tools=TOOLS, allowed_tools=("sub",)), "'sub' .* not among"),
-        (HERMES, chat("Go", tools=TOOLS * 257), "514 tools; the limit is 512"),
         (HERMES, chat("Go", schema={"type": "dict"}), '"dict" is not valid.*/type'),
         (HERMES, chat("Go", schema={"$ref": "other.json"}), "other.json"),
         (HERMES, chat("Go", schema={"description": "я" * 33_000}), "66,018 bytes; the limit"),

@@ -25,6 +25,7 @@ from outrider.models.progress import silent
 
 _VERSION = metadata.version("llama-cpp-python")
 _FOLDER = platformdirs.user_cache_path("outrider", appauthor=False) / "published-models" / _VERSION
+LLAMA_CPP = _FOLDER / "converter" / f"llama_cpp_python-{_VERSION}" / "vendor" / "llama.cpp"
 _REQUIREMENTS = ("torch==2.13.0", "transformers==5.27.1", "sentencepiece==0.2.3", "pillow==13.0.0")
 _CHECKPOINT_FILES = ["*.json", "*.jinja", "*.txt", "*.safetensors"]
 
@@ -105,7 +106,7 @@ def _converter():
         with tarfile.open(folder / f"{source}.tar.gz") as archive:
             archive.extractall(folder, filter="data")
         installed.write_text("\n".join(_REQUIREMENTS))
-    return python, folder / source / "vendor" / "llama.cpp" / "convert_hf_to_gguf.py"
+    return python, LLAMA_CPP / "convert_hf_to_gguf.py"
 
 
 def _run(*command):

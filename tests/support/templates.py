@@ -1,7 +1,11 @@
-"""Chat templates with tools: some made up here, and llama.cpp's where LLAMA_CPP_SOURCE names its source."""
+"""Chat templates with tools: some made up here, and llama.cpp's where its source is at hand."""
 
 import os
 from pathlib import Path
+
+import pytest
+
+from tests.support.published_models import LLAMA_CPP
 
 TURNS = (
     "{% for t in tools %}({{ t.function | tojson }}){% endfor %}"
@@ -73,11 +77,11 @@ OWN = {
 
 # Those of llama.cpp's that show no call, and for which it reads none: speech, translation and older chat.
 _WITHOUT_TOOLS = ("-tts", "-ASR", "translategemma", "gemma-2-", "Phi-3.5", "rwkv")
-_FOLDER = (
-    Path(os.environ["LLAMA_CPP_SOURCE"], "models/templates") if "LLAMA_CPP_SOURCE" in os.environ else None
-)
+_FOLDER = Path(os.environ.get("LLAMA_CPP_SOURCE", LLAMA_CPP), "models/templates")
+# `.ci/models` fetches the source for its converter.
+REAL_MARKS = [] if "LLAMA_CPP_SOURCE" in os.environ else [pytest.mark.models]
 REAL = {
     path.stem: path.read_text(encoding="utf-8")
-    for path in (sorted(_FOLDER.glob("*.jinja")) if _FOLDER else ())
+    for path in sorted(_FOLDER.glob("*.jinja"))
     if not any(sign in path.stem for sign in _WITHOUT_TOOLS)
 }

@@ -19,7 +19,7 @@ from outrider.prompting.guard import Guard
 from outrider.prompting.guard import Tokenizer as Tokenizer
 from outrider.prompting.message import Message, Prompt, Role, Tool
 from outrider.prompting.reader import AnswerReader, read_answer
-from outrider.prompting.schemas import Schema, check_reply_schema
+from outrider.prompting.schemas import Schema, check_reply_schema, undescribed
 from outrider.prompting.template import ChatTemplate
 from outrider.prompting.turns import in_call_order
 
@@ -40,10 +40,12 @@ class BuiltPrompt:
     continues: bool = False  # the answer goes on from text, so a first space is its own
     after_label: bool = False  # the prompt ends like "Assistant:", so a first space is not
     schema: Schema | None = None  # of the reply
-    begun: str = ""  # the start of that JSON, with which the prompt ends
+    begun: str = ""  # the start of the answer, with which the prompt ends
 
-    def reader(self) -> AnswerReader:
-        return AnswerReader(self.answer_format, self.opens_thinking, self.calls, self.schema is not None)
+    def reader(self, from_begun: bool = True) -> AnswerReader:
+        reader = AnswerReader(self.answer_format, self.opens_thinking, self.calls, self.schema is not None)
+        reader.feed(self.begun * from_begun)
+        return reader
 
 
 class PromptBuilder:
@@ -71,6 +73,8 @@ class PromptBuilder:
         if prompt.schema is not None:
             check_reply_schema(prompt.schema)
         built = self._chat(prompt) if prompt.raw is None else self._completion(prompt)
+        if len(built.tokens) >= self._context and prompt.schema and prompt.raw is None:
+            built = self._chat(replace(prompt, schema=undescribed(prompt.schema)))
         if len(built.tokens) >= self._context:
             raise self._too_long(prompt, len(built.tokens))
         return built
@@ -175,15 +179,15 @@ class PromptBuilder:
             bool(begun),
             after_label,
             schema,
-            begun if schema is not None else "",
+            begun,
         )
 
     def _render(self, messages: list[Message], prompt: Prompt, tools: list[Tool]) -> str:
         """A late system message stays in its place if it can, so that what was read before it stays valid."""
         dialect, messages = self._dialect(prompt.template), in_call_order(messages)
-        variables = prompt.template_kwargs | (
-            {} if prompt.thinking is None else dialect.thinking.variables(prompt.thinking)
-        )
+        variables = prompt.template_kwargs
+        if prompt.thinking is not None:
+            variables = variables | dialect.thinking.variables(prompt.thinking)
 
         def render(turns: list[Message]) -> str:
             assert prompt.now

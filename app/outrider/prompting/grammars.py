@@ -2,7 +2,8 @@
 
 from outrider.prompting.calls.format import Calls, Notation
 from outrider.prompting.calls.literals import NAME, words
-from outrider.prompting.lark import GAP, Grammar, either, json_rule, quoted, spelt
+from outrider.prompting.json_rules import json_rule
+from outrider.prompting.lark import GAP, Grammar, either, quoted, spelt
 from outrider.prompting.schemas import Schema
 from outrider.prompting.shapes import Shapes
 

@@ -3,55 +3,22 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 
 from outrider.prompting.calls.format import ESCAPING_QUOTES, Notation, closing_quote
 from outrider.prompting.calls.literals import ID, ID_PATTERN, KEY, SLOTS, TYPE, words
 from outrider.prompting.calls.values import KEYWORDS
-from outrider.prompting.schemas import Schema, with_parts, without
+from outrider.prompting.json_rules import SCALAR_KEYWORDS, scalar_rule
+from outrider.prompting.schemas import Schema
 from outrider.prompting.shapes import Shapes, item_of
 
 GAP = "SPACE?"
-UNSATISFIABLE = "Unsatisfiable"  # in llguidance's error for a schema that no value meets
 _SPACE = r"[ \t\r\n]"
 _ANY = "(?s:.*)"
-# One way to space a value: the punctuation is then forced, and no model can write blanks for ever.
-_SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-_OPTIONS = _SPACING | {"lenient": True, "json_allow_general_unicode_escapes": True}
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-_MAY_FAIL = {"string": ("pattern",), "object": ("patternProperties",), "number": (*_BOUNDS, "multipleOf")}
-_SCALAR_KEYWORDS = {"type", "pattern", "format", "minLength", "maxLength", "multipleOf", *_BOUNDS}
 _JSON_STRING = r'"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _BARE_KEY = r"""[^\s"'<>=:,(){}\[\]]{1,200}"""
 _TRACKED_KEYS = 64  # the bits of a rule's parameter
 _DEEPEST = 24
-
-
-def json_rule(schema: Schema) -> str:
-    """llguidance's own rule for as much of the schema as it can enforce. Keys come in the schema's order."""
-    return f"%json {json.dumps(_enforceable(schema) | {'x-guidance': _OPTIONS})}"
-
-
-def _enforceable(schema: Schema) -> Schema:
-    for keyword, sign in (("Minimum", 1), ("Maximum", -1)):
-        if schema.get(f"exclusive{keyword}") == 0 and schema.get("type") != "integer":  # it would allow 0
-            bound = sign * max(1e-12, sign * schema.get(keyword.lower(), 0))
-            schema = without(schema, f"exclusive{keyword}") | {keyword.lower(): bound}
-    for name, keywords in _MAY_FAIL.items():
-        if given := {key: schema[key] for key in keywords if key in schema}:
-            if name == "object":
-                given = {"patternProperties": dict.fromkeys(schema["patternProperties"], True)}
-            kind = "integer" if name == "number" and "integer" in schema.get("type", ()) else name
-            if (error := _error(json.dumps(given | {"type": kind}))) and UNSATISFIABLE not in error:
-                schema = without(schema, *keywords, *["additionalProperties"] * (name == "object"))
-    return with_parts(without(schema, "$schema"), _enforceable)
-
-
-@lru_cache(maxsize=4096)
-def _error(schema: str) -> str:
-    from llguidance import LLMatcher
-
-    return LLMatcher.validate_grammar(LLMatcher.grammar_from_lark(f"start: %json {schema}"))
+_OR = "\n  | "
 
 
 def either(alternatives: Iterable[str]) -> str:
@@ -138,18 +105,13 @@ class Grammar:
             ]
             values += [KEYWORDS[each] for each in values if notation.python and each in KEYWORDS]
             return either(map(quoted, values))
-        return self._scalar(shape)
-
-    def _scalar(self, shape: Schema) -> str:
-        schema = _enforceable({key: shape[key] for key in sorted(_SCALAR_KEYWORDS & shape.keys())})
-        usable = not _error(json.dumps(schema | {"x-guidance": _OPTIONS}))
-        return self.rule(json_rule(schema if usable else {"type": shape["type"]}))
+        return self.rule(scalar_rule(shape))
 
     def _string(self, shape: Schema, quote: str, notation: Notation) -> str:
         if "enum" in shape:
             return either(quoted(_in_quotes(each, quote)) for each in shape["enum"])
-        if quote == '"' and shape.keys() & _SCALAR_KEYWORDS != {"type"}:
-            return self._scalar(shape)
+        if quote == '"' and shape.keys() & SCALAR_KEYWORDS != {"type"}:
+            return self.rule(scalar_rule(shape))
         if quote not in ESCAPING_QUOTES:
             return (
                 f"{quoted(quote)} {self.rule(f'/{_text(shape)}{_pattern(closing_quote(quote), {})}/', True)}"
@@ -194,7 +156,7 @@ class Grammar:
                 ]
             return [
                 f"{name}: {opens} {name}_key::0x0" + f" | {ends}" * (not needed),
-                f"{name}_key::_: {_NEXT.join(keys)}",
+                f"{name}_key::_: {_OR.join(keys)}",
                 f"{name}_next::_: {ends} %if {complete}",
                 f"  | {spelt(notation.separator)} {opens} {name}_key::_ %if not({full})",
                 f'{name}_ended::_: "" %if {complete}',
@@ -254,9 +216,6 @@ class Grammar:
         for quote in quotes:
             pattern = f"{_plain(quote)}{_text(shape)}{_pattern(closing_quote(quote) + closes, slots)}"
             yield self.rule(f"/{pattern}/", True), "next"
-
-
-_NEXT = "\n  | "
 
 
 def _identity(shape: object, shapes: Shapes) -> tuple[str, int]:

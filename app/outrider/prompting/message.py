@@ -22,6 +22,17 @@ def thinking_of(effort: str) -> Thinking:
 
 
 @dataclass(frozen=True, slots=True)
+class ThinkingChoices:
+    can_switch: bool = False
+    levels: tuple[Level, ...] = ()
+    usual: Level | None = None  # the template's own when thinking is on
+
+    def nearest(self, level: Level) -> Level:
+        """Of two that are as near, the higher."""
+        return min(reversed(self.levels), key=lambda each: abs(LEVELS.index(each) - LEVELS.index(level)))
+
+
+@dataclass(frozen=True, slots=True)
 class Tool:
     name: str
     description: str = ""

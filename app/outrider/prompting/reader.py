@@ -91,7 +91,7 @@ class AnswerReader:
         form = self._format or Format()
         unopened = form.reply_prompt and (form.reply_opens or form.header_opens) and not self._reply_opened
         if self._spans["reply"]:
-            return self._spans["reply"][0].start
+            return int(self._spans["reply"][0].start)
         return None if unopened or self.still_thinking or self.call or self.tool_calls else self.settled
 
     @property

@@ -156,6 +156,11 @@ def inlined(root: Schema) -> Schema:
     return result | {key: root[key] for key in _DEFINITIONS if kept and key in root}
 
 
+def undescribed(schema: Schema) -> Schema:
+    """It allows the same values, in fewer tokens."""
+    return with_parts(without(schema, "description", "title", "examples"), undescribed)
+
+
 def with_nullable(schema: Schema) -> Schema:
     """An optional value as OpenAPI writes it, for templates that do not look inside `anyOf`."""
     match schema.get("anyOf"):

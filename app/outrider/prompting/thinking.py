@@ -2,28 +2,16 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from outrider.errors import InputError
-from outrider.prompting.message import LEVELS, Level, Message, Thinking
+from outrider.prompting.message import LEVELS, Level, Message, ThinkingChoices
 from outrider.prompting.template import ChatTemplate
 
 _LEVEL_VARIABLES = ("reasoning_effort", "thinking_effort", "reasoning_strength")
 _USUAL: tuple[Level, ...] = ("low", "medium", "high")
 _NONSENSE = "zigzag"
-
-
-@dataclass(frozen=True, slots=True)
-class ThinkingChoices:
-    can_switch: bool = False
-    levels: tuple[Level, ...] = ()
-    usual: Level | None = None  # the template's own when thinking is on
-
-    def nearest(self, level: Level) -> Level:
-        """Of two that are as near, the higher."""
-        return min(reversed(self.levels), key=lambda each: abs(LEVELS.index(each) - LEVELS.index(level)))
 
 
 class ThinkingControls:
@@ -48,10 +36,8 @@ class ThinkingControls:
         usual = next((level for level, text in texts.items() if text == on), None)
         self.choices = ThinkingChoices(bool(on and off) and on != off, tuple(texts), usual)
 
-    def variables(self, thinking: Thinking) -> dict[str, Any]:
+    def variables(self, thinking: bool | Level) -> dict[str, Any]:
         choices = self.choices
-        if thinking is None:
-            return {}
         if thinking is False and choices.can_switch:
             return self._off
         if thinking is True or not choices.levels:

@@ -12,8 +12,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from outrider.chat.attachments import read_with_encoding
 from outrider.chat.store import database
 from outrider.engine.client import Engine
-from outrider.prompting.message import LEVELS
-from outrider.prompting.thinking import ThinkingChoices
+from outrider.prompting.message import LEVELS, ThinkingChoices
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.chat import composer
 from outrider.ui.navigation import PAGES

@@ -6,7 +6,7 @@ from outrider.decoding.constraint import Constraint, Mask, Matcher
 from outrider.errors import InputError, InvalidAnswerError
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.grammars import calls_grammar, reply_grammar
-from outrider.prompting.lark import UNSATISFIABLE
+from outrider.prompting.json_rules import UNSATISFIABLE
 from outrider.prompting.schemas import miss
 from outrider.records import Answer
 from outrider.runtime.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ class _ReaderGate:
     """It goes by the reader that the client's deltas come from, so the two agree on what is a call."""
 
     def __init__(self, prompt: BuiltPrompt, vocabulary: Vocabulary) -> None:
-        self._prompt, self._vocabulary, self._reader = prompt, vocabulary, prompt.reader()
+        self._prompt, self._vocabulary, self._reader = prompt, vocabulary, prompt.reader(from_begun=False)
         self._characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._texts: list[str] = []
         self._tried: tuple[str, int] | None = None
@@ -58,7 +58,7 @@ class _ReaderGate:
         if not grammar or start is None or (grammar, start) == self._tried:
             return None
         self._tried = grammar, start
-        written = self._prompt.begun + "".join(self._texts)[start:]
+        written = ("" if reader.call else self._prompt.begun) + "".join(self._texts)[start:]
         return self._after(written.encode(errors="replace") + self._characters.getstate()[0], grammar)
 
     def amend(self, mask: Mask) -> None:

@@ -19,7 +19,6 @@ from outrider.prompting.schemas import inlined, mended, with_nullable
 from outrider.prompting.template import ChatTemplate
 from outrider.prompting.turns import alternating, one_call_a_turn
 
-MAX_TOOLS = 512
 _PROOF = {"text": "one two", "count": 3, "more": {"list": ["a", "b"], "flag": True}}
 _PROOF_TYPES = {"text": {"type": "string"}, "count": {"type": "integer"}, "more": {"type": "object"}}
 
@@ -101,8 +100,6 @@ class ToolUse:
 
 def offered(prompt: Prompt) -> list[Tool]:
     """The prompt's tools, checked, each with a schema that can be used."""
-    if len(prompt.tools) > MAX_TOOLS:
-        raise InputError(f"There are {len(prompt.tools):,} tools; the limit is {MAX_TOOLS}.")
     by_name = {tool.name: tool for tool in prompt.tools}
     for name in prompt.allowed_tools or ():
         if name not in by_name:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QComboBox
 
 from outrider.models.gguf.header import read_header
 from outrider.models.gguf.location import shard_paths
-from outrider.prompting.thinking import ThinkingChoices, thinking_choices
+from outrider.prompting.message import ThinkingChoices
 from outrider.service import jobs
 from outrider.service.answering import Answering
 from outrider.service.workspace import Workspace
@@ -16,6 +16,8 @@ _WORDS = {False: "off", True: "on", "xhigh": "extra high"}
 
 
 def _choices_of(path: Path) -> ThinkingChoices:
+    from outrider.prompting.thinking import thinking_choices  # the window opens without Jinja
+
     return thinking_choices(read_header(shard_paths(path)[0]).text("tokenizer.chat_template"))
 
 
