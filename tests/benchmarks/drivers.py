@@ -13,12 +13,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from outrider.decoding.decoder import Decoder
 from outrider.runtime.library import llama
 from tests.heads.test_guesses import IN_ORDER, answer, decoder_of
 from tests.support.heads import PAIRS, write_pair
-from tests.support.runtime import opened, timed
-from tests.support.simulation import FakeClock, small_draft
+from tests.support.runtime import opened, paced_decoder, paced_draft
+from tests.support.simulation import FakeClock
 
 GUESSES, TOKENS = 3, 200
 inside = [0.0]
@@ -50,7 +49,9 @@ def main(repeats=15):
         draft = stack.enter_context(opened(write_pair(Path(folder), "eagle3", ring=True).main))
         for name in PAIRS:
             with decoder_of(write_pair(Path(folder, name), name, ring=True)) as headed:
-                drafted = Decoder(headed.main, timed(draft, small_draft, FakeClock()), FakeClock())
+                drafted = paced_decoder(
+                    headed.main, paced_draft(draft, headed.main, FakeClock()), FakeClock()
+                )
                 pairs = [(own_seconds(headed), own_seconds(drafted)) for _ in range(repeats)]
             own, other = (1000 * median(each) for each in zip(*pairs, strict=True))
             ratio = median(head / plain for head, plain in pairs)

@@ -15,10 +15,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from outrider.decoding.head import HeadState
-from outrider.decoding.model import side_by_side
+from outrider.decoding.model import ON_CARD, side_by_side
+from outrider.decoding.proposers.head import HeadProposer
 from outrider.engine.child import answering
-from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.engine.requests import Generate
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.message import Prompt
@@ -37,17 +36,15 @@ class StandIn(FakeModel):
         self.table, self.inside, self.meanwhile = table, 0.0, 0.0
         self.out, self.rows = np.empty((32, VOCABULARY), np.float32), np.ones((32, WIDTH), np.float32)
 
-    def decode(self, tokens, rows, parents=(), meanwhile=None):
-        began = time.perf_counter()
+    def submit(self, tokens, rows, parents=()):
+        self._began = time.perf_counter()
+        super().submit(tokens, rows, parents)
+        self._submitted = time.perf_counter()
 
-        def timed():
-            began = time.perf_counter()
-            meanwhile()
-            self.meanwhile += time.perf_counter() - began
-
-        rows = super().decode(tokens, rows, parents, meanwhile and timed)
-        self.inside += time.perf_counter() - began
-        return rows
+    def wait(self):
+        self.meanwhile += time.perf_counter() - self._submitted
+        self.inside += time.perf_counter() - self._began
+        return super().wait()
 
     def logits(self, positions):
         for index, position in enumerate(positions):
@@ -96,10 +93,10 @@ def drain(connection):
 def measure(tables, context, guesser, connection, tokens):
     answering.clock = clock = FakeClock()
     models = StandIn(tables[0], CURVES["flat"], clock), StandIn(tables[1], small_draft, clock)
-    models[0].branches, models[0].offloaded = BRANCHES_ON_A_CARD, True
+    models[0].traits = ON_CARD
     decoder = decoder_of(*models)
     if guesser in HEADS:
-        decoder.head, decoder.draft = HeadState(StandInHead(guesser, models[1]), decoder.draft.costs), None
+        decoder.draft.drafter = HeadProposer(StandInHead(guesser, models[1]), models[0].context_size)
     prompt = np.random.default_rng(1).integers(0, 3000, context).tolist()
     for model in models:
         model.tokens, model.inside = prompt[:-1], 0.0  # an earlier turn has read it

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from launcher import CHECKOUT
-from outrider.decoding.planning.costs import Change
 from tests.benchmarks.card.widths import measure_widths
 from tests.benchmarks.replay.__main__ import main as replay
 from tests.benchmarks.replay.cards import Card, Pace, measured
@@ -32,8 +31,8 @@ def test_the_measurement_gives_back_the_card_that_made_the_times(tmp_path):
         0.1,
         lambda rows: rows**0.5,
         0.04,
-        change=Change(0.3, 0.2),
-        draft_change=Change(0.4, 0.1),
+        change=(0.3, 0.2),
+        draft_change=(0.4, 0.1),
         stall=2.0,
     )
     big, small = Paced(true, true.main, true.change), Paced(true, true.draft, true.draft_change)

@@ -4,50 +4,67 @@ import numpy as np
 import pytest
 
 from outrider.decoding.calibration import calibrate
-from outrider.decoding.planning.costs import CostCurve
+from outrider.decoding.planner.costs import CostCurve
 from tests.support.simulation import CURVES, FakeClock, FakeModel, peaked
 
 STEPPED = CURVES["stepped"]
 
 
-def learnt(cost, passes=400):
+def learnt(cost, passes=400, stalls=0.0):
     curve, random = CostCurve(), np.random.default_rng(0)
+    curve.calibrate(1, cost(1))
     for width in random.integers(1, 17, passes).tolist():
-        curve.observe(width, 100, cost(width) * random.lognormal(0, 0.08))
+        curve.observe(width, cost(width) * random.lognormal(0, 0.03) + (random.random() < stalls))
     return curve
 
 
-def test_learns_a_curve_that_is_not_monotonic():
+@pytest.mark.parametrize("stalls", [0, 0.05])
+def test_learns_a_curve_that_is_not_monotonic_even_through_stalls(stalls):
+    table = learnt(STEPPED, stalls=stalls).table()
+    assert table[:16] / table[0] == pytest.approx([STEPPED(n) / STEPPED(1) for n in range(1, 17)], rel=0.12)
+    assert table[3] < table[2]
+
+
+def test_a_busy_spell_seen_at_one_width_moves_every_width_and_so_does_its_end():
     curve = learnt(STEPPED)
-    assert [curve.seconds(n, 100) for n in range(1, 17)] == pytest.approx(
-        [*map(STEPPED, range(1, 17))], rel=0.12
-    )
-    assert curve.prices(100)[3] < curve.prices(100)[2]
+    for load in (2, 1):
+        for _ in range(25):
+            curve.observe(4, load * STEPPED(4))
+        assert [curve.seconds(n) / STEPPED(n) for n in (1, 4, 8)] == pytest.approx([load] * 3, rel=0.15)
 
 
-def test_a_busy_spell_seen_at_one_width_raises_every_width():
+@pytest.mark.parametrize("factor", [50, 0.3])
+def test_one_odd_pass_changes_little(factor):
     curve = learnt(STEPPED)
-    for _ in range(25):
-        curve.observe(4, 100, 2 * STEPPED(4))
-    assert [curve.seconds(n, 100) / STEPPED(n) for n in (1, 4, 8)] == pytest.approx([2, 2, 2], rel=0.15)
+    curve.observe(4, factor * STEPPED(4))
+    assert curve.seconds(4) == pytest.approx(STEPPED(4), rel=0.15)
 
 
-def test_one_hiccup_changes_little():
-    curve = learnt(STEPPED)
-    curve.observe(4, 100, 50 * STEPPED(4))
-    assert curve.seconds(4, 100) == pytest.approx(STEPPED(4), rel=0.2)
+def test_a_first_pass_that_compiles_kernels_does_not_set_the_price():
+    curve = CostCurve()
+    for width in (1, 8):
+        curve.calibrate(width, CURVES["flat"](width))
+    curve.observe(5, 3.0)
+    assert curve.seconds(5) == pytest.approx(CURVES["flat"](5))
 
 
-def test_follows_a_growing_context_and_remembers_the_short_one():
+def test_follows_the_shape_as_the_context_grows():
     def cost(width, position):
         return 0.04 + 0.005 * width + position * 4e-6 * (1 + width)
 
     curve = CostCurve()
     for position in range(0, 8000, 10):
-        width = (1, 4, 8)[position % 3]
-        curve.observe(width, position, cost(width, position))
-    for position in (0, 8000):
-        assert curve.seconds(8, position) == pytest.approx(cost(8, position), rel=0.25)
+        curve.observe(width := (1, 4, 8)[position % 3], cost(width, position))
+    assert [curve.seconds(n) for n in (1, 8)] == pytest.approx([cost(n, 8000) for n in (1, 8)], rel=0.1)
+
+
+def test_a_long_read_is_priced_by_those_that_were_made():
+    curve = learnt(CURVES["flat"])
+    for _ in range(3):
+        for width, seconds in ((1, 0.04), (1, 0.04), (400, 0.8)):
+            curve.observe(width, seconds)
+    assert curve.seconds(400) == pytest.approx(0.8, rel=0.1)
+    assert curve.seconds(4000) == pytest.approx(8, rel=0.2)
 
 
 def test_calibration_keeps_to_its_budget():
@@ -61,5 +78,22 @@ def test_calibration_keeps_to_its_budget():
 
 def test_survives_storage():
     curve = learnt(STEPPED)
-    again = CostCurve.from_json(json.loads(json.dumps(curve.to_json())))
-    assert again.seconds(7, 100) == pytest.approx(curve.seconds(7, 100) / curve.load)
+    assert CostCurve.from_json(json.loads(json.dumps(curve.to_json()))).table() == pytest.approx(
+        curve.table()
+    )
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"state": [0.0] * 38},
+        {"seconds": {}},
+        {"seconds": {"2": 1}},
+        {"seconds": {"1": 0}},
+        {"seconds": 3},
+        [],
+    ],
+)
+def test_anything_else_is_refused(data):
+    with pytest.raises((ValueError, KeyError, TypeError)):
+        CostCurve.from_json(data)

@@ -4,25 +4,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outrider.decoding.model import shared_length
-from outrider.decoding.planning.acceptance import Acceptance
-from outrider.decoding.planning.odds import Odds
+from outrider.decoding.planner.acceptance import Acceptance
 from outrider.decoding.proposers.followers import MOST
 from outrider.decoding.proposers.ngram import NgramProposer
 from outrider.decoding.proposers.ngram_index import Cursor, NgramIndex
 from outrider.decoding.proposers.prompt_grams import PromptGrams
-from outrider.decoding.records import Origin
-from tests.support.simulation import CURVES, peaked, run
+from tests.support.simulation import CURVES, run
 
 SOURCE = list(range(100, 140))
 
 
-def guess_after(prompt, answer, pieces=None, hint=None):
-    proposer = NgramProposer(piece=lambda token: (pieces or {}).get(token, b""))
-    score = Acceptance(Odds()).score
+def guess_after(prompt, answer, pieces=None):
+    proposer = NgramProposer(prompt, piece=lambda token: (pieces or {}).get(token, b""))
     proposer.propose(list(prompt), len(prompt))
-    proposer.hint(hint)
     found = proposer.propose(prompt + answer, len(prompt + answer))
-    return max((score(*each, Origin.COPY) for each in found), key=lambda each: each.chance, default=None)
+    return next(iter(Acceptance().score_copies(found)), None)
 
 
 def test_new_text_has_no_copy():
@@ -42,7 +38,7 @@ def test_a_copy_is_surer_within_a_word_than_after_a_full_stop():
         return guess_after(SOURCE, SOURCE[5:8], {107: last.encode(), 108: copied.encode()}).chance
 
     assert chance(" Feig", "enbaum") > 0.9 > chance(" of", " the") > chance('."', " The")
-    assert chance("天", "气") == chance("", "") == chance(" of", "气")
+    assert chance("天", "气") == chance("", "")
 
 
 def test_a_copy_is_surer_just_after_a_phrase_that_the_answer_has_copied():
@@ -50,13 +46,6 @@ def test_a_copy_is_surer_just_after_a_phrase_that_the_answer_has_copied():
         return guess_after(SOURCE, [*earlier, 7, 8, *SOURCE[30:32]]).chance
 
     assert chance(SOURCE[22:26]) > chance(SOURCE[2:6]) + 0.1
-
-
-def test_a_copy_is_surer_where_the_main_model_had_it_in_mind():
-    def chance(logit):
-        return guess_after(SOURCE, SOURCE[5:8], hint=peaked(107) + peaked(108, logit)).chance
-
-    assert chance(26) > guess_after(SOURCE, SOURCE[5:8]).chance > chance(5)
 
 
 @pytest.mark.parametrize("split", [0, 6, 12])
@@ -101,18 +90,6 @@ def test_the_prompts_grams_are_found_where_a_scan_finds_them(alike, text, gram):
 def test_texts_are_shared_up_to_their_first_difference(place):
     text = list(range(600))
     assert shared_length(text, (*text[:place], -1, *text[place:])) == place
-
-
-def test_the_main_model_chooses_among_the_tokens_that_have_followed():
-    prompt = [1, 20, 2, 1, 21, 3, 1, 22, 4]
-    assert guess_after(prompt, [9, 1]).token == 22
-    for wanted in (20, 21, 22):
-        assert guess_after(prompt, [9, 1], hint=peaked(1) + peaked(wanted, 18)).token == wanted
-
-
-def test_a_long_match_outweighs_a_slight_preference_of_the_main_model():
-    hint = peaked(119) + peaked(120, 14) + peaked(7, 15)
-    assert guess_after([*SOURCE, 119, 7, 8], SOURCE[:20], hint=hint).token == 120
 
 
 def test_a_copy_is_surer_where_the_words_around_its_match_are_the_answers():

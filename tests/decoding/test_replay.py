@@ -13,7 +13,7 @@ def test_the_replay_reports_each_card_and_a_useless_draft_gains_less(tmp_path, c
         return json.loads(capsys.readouterr().out)
 
     good, useless = gains(big), gains(write_tiny(tmp_path / "other.gguf", seed=5))
-    assert list(good) == ["cuda-dense", "spark-dense", "mac-dense", "cuda-moe"]
+    assert list(good) == ["cuda-dense", "spark-dense", "mac-dense", "cuda-moe", "h200-dense", "h200-moe"]
     for card in good:
         assert min(good[card]["auto"], useless[card]["auto"]) > 0.95
         assert good[card]["auto_read_ahead"] > 1.05 * max(1, useless[card]["auto_read_ahead"])

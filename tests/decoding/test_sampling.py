@@ -60,9 +60,7 @@ def test_the_statistical_test_notices_a_wrong_temperature():
 def test_a_draft_with_the_same_logits_guesses_the_pick(temperature):
     sampler = Sampler(Sampling(temperature=temperature), 3)
     for position in range(200):
-        token, confidence, _ = sampler.guess(LOGITS, range(position))
-        assert token == sampler.pick(LOGITS, range(position))
-        assert 0 < confidence <= 1
+        token = sampler.pick(LOGITS, range(position))
         tokens, shares = sampler.ranking(LOGITS, range(position), 4)
         assert tokens[0] == token and len(set(tokens)) == 4 and 0 < sum(shares) <= 1
 
@@ -70,8 +68,9 @@ def test_a_draft_with_the_same_logits_guesses_the_pick(temperature):
 def test_a_guess_that_won_by_luck_is_less_sure_than_one_that_won_on_merit():
     sampler, logits = Sampler(Sampling(temperature=1, top_p=1), 3), np.array([2, 0], np.float32)
     for position in range(200):
-        token, lead, _ = sampler.guess(logits, range(position))
-        share = sampler.ranking(logits, range(position), 2)[1][0]
+        scores = sampler.candidates(logits, range(position))[1]
+        lead = 1 / np.exp(scores - scores.max()).sum()
+        (token, _), (share, _) = sampler.ranking(logits, range(position), 2)
         if lead < 0.8:
             assert (share > lead) == (token == 0)
 

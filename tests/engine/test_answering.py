@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from outrider.decoding.model import ON_CARD, ON_CPU, SPILLED
 from outrider.decoding.proposers import ngram
 from outrider.engine.child import answering
 from outrider.engine.requests import Generate
@@ -20,7 +21,7 @@ VOCABULARY = SimpleNamespace(end_tokens=(), end_texts=(), adds_space=False, piec
 
 def write(decoder, sent, speculation="off", tokens=4, stop=()):
     """Notes each round's tokens, and how many passes had begun when it was sent."""
-    widths = decoder.main.model.widths
+    widths = decoder.main.widths
     widths.clear()
 
     def emit(event):
@@ -32,26 +33,31 @@ def write(decoder, sent, speculation="off", tokens=4, stop=()):
 
 
 @pytest.mark.parametrize(
-    ("offloaded", "seconds", "passes"),
-    [(True, 0.02, [1, 3, 4, 4]), (True, 0.5, [1, 2, 3, 4]), (False, 0.02, [1, 2, 3, 4])],
+    ("traits", "seconds", "passes"),
+    [
+        (ON_CARD, 0.02, [1, 3, 4, 4]),
+        (ON_CARD, 0.5, [1, 2, 3, 4]),
+        (ON_CPU, 0.02, [1, 2, 3, 4]),
+        (SPILLED, 0.02, [1, 2, 3, 4]),
+    ],
 )
-def test_a_round_waits_only_for_a_quick_card_and_the_first_never_does(offloaded, seconds, passes):
+def test_a_round_waits_only_for_a_quick_card_and_the_first_never_does(traits, seconds, passes):
     decoder, sent = writing(TEXT, lambda _: seconds), []
-    decoder.main.model.offloaded = offloaded
+    decoder.main.traits = traits
     write(decoder, sent)
     assert sent == list(zip(TEXT[10:14], passes, strict=True))
 
 
 def test_a_pass_that_fails_loses_no_round_before_it():
     decoder, sent = writing(TEXT, lambda _: 0.02), []
-    model = decoder.main.model
+    model = decoder.main
 
     def cost(_):
         if len(model.tokens) == 11:
             raise OutriderError("The card fell off the bus.")
         return 0.02
 
-    model.offloaded, model.cost = True, cost
+    model.traits, model.cost = ON_CARD, cost
     with pytest.raises(OutriderError, match="bus"):
         write(decoder, sent)
     assert [token for token, _ in sent] == TEXT[10:12]
@@ -60,18 +66,17 @@ def test_a_pass_that_fails_loses_no_round_before_it():
 
 def test_a_stop_string_spares_a_card_the_next_pass():
     decoder, sent = writing(TEXT, lambda _: 0.02), []
-    decoder.main.model.offloaded = True
+    decoder.main.traits = ON_CARD
     assert write(decoder, sent, tokens=9, stop=("aaa",)).stop == "end"
-    assert len(sent) == len(decoder.main.model.widths) == 3
+    assert len(sent) == len(decoder.main.widths) == 3
 
 
-@pytest.mark.parametrize("offloaded", [True, False])
-def test_the_prompt_is_indexed_while_a_card_reads_it_and_else_after_the_first_token(monkeypatch, offloaded):
+def test_the_first_token_does_not_wait_for_the_prompt_to_be_indexed(monkeypatch):
     decoder, sent, rounds_before = writing(TEXT, lambda _: 0.02), [], []
-    decoder.main.model.offloaded, index = offloaded, ngram.NgramIndex
+    index = ngram.NgramIndex
     monkeypatch.setattr(ngram, "NgramIndex", lambda text: rounds_before.append(len(sent)) or index(text))
     write(decoder, sent, "copy")
-    assert rounds_before == [0 if offloaded else 1]
+    assert rounds_before == [1]
 
 
 def test_an_answer_leaves_no_cycles_behind_its_rounds():
@@ -79,7 +84,7 @@ def test_an_answer_leaves_no_cycles_behind_its_rounds():
 
     def left(tokens):
         decoder = writing(TEXT, lambda width: 0.04 + width / 3000, lambda _: 0.6)
-        decoder.main.model.offloaded, decoder.main.model.branches = True, 4
+        decoder.main.traits = ON_CARD
         found = []
 
         def count(_, facts):

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from outrider.engine.child.resident import BRANCHES_ON_A_CARD
+from outrider.decoding.model import ON_CARD
 from outrider.runtime.devices import local_backends
 from outrider.runtime.kernels import choice
 from outrider.runtime.model import LlamaModel
@@ -34,7 +34,7 @@ def on_card(card, path, layers, **options):
 
 @pytest.fixture(params=[3, 2], ids=["full", "partial"])
 def loaded(request, architecture, card, case, own_kernels):
-    each, options = case(architecture), {"snapshots": MAIN_REWIND_SNAPSHOTS, "branches": BRANCHES_ON_A_CARD}
+    each, options = case(architecture), {"snapshots": MAIN_REWIND_SNAPSHOTS, "branches": ON_CARD.branches}
     with on_card(card, each.main, request.param, **options) as main, on_card(card, each.draft, 3) as draft:
         yield main, draft, each
 

@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from outrider.decoding.decoder import Decoder
-from outrider.decoding.head import HeadState
+from outrider.decoding.drafting import TimedDrafter
+from outrider.decoding.proposers.head import HeadProposer
 from outrider.decoding.records import Activity, Origin
 from outrider.decoding.sampling import Sampler
 from outrider.errors import CancelledError
@@ -18,7 +18,7 @@ from outrider.runtime.heads.context import HeadContext
 from outrider.runtime.heads.drivers import driver_of
 from outrider.settings import ModelSettings, Sampling
 from tests.support.heads import PAIRS
-from tests.support.runtime import opened, timed, tokens_of
+from tests.support.runtime import opened, paced_decoder, tokens_of, told
 from tests.support.simulation import CURVES, GREEDY, FakeClock, small_draft
 from tests.support.tiny import FIRST_WORD, WORDS
 
@@ -56,8 +56,8 @@ def decoder_of(pair, cost=small_draft, context=512, stop_flag=None, **options):
         opened(pair.main, context, **options) as main,
         closing(HeadContext(head, ModelSettings(pair.head, 0), main, 1, local_backends(), stop_flag)) as own,
     ):
-        state = HeadState(PacedHead(driver_of(own, head, main), cost, clock), timed(None, cost, clock).costs)
-        yield Decoder(timed(main, CURVES["flat"], clock), None, clock, state)
+        proposer = HeadProposer(PacedHead(driver_of(own, head, main), cost, clock), main.context_size)
+        yield paced_decoder(main, TimedDrafter(proposer, told(cost), clock), clock)
 
 
 def answer(decoder, prompt, count, speculation, sampling=GREEDY, **options):
@@ -74,13 +74,14 @@ def test_a_ring_head_is_always_right_and_never_with_the_rows_off_by_one(pair, na
         made, kept = counts(answer(decoder, IN_ORDER, 60, 7))
         assert made == kept >= 44
 
-        state, note, before = decoder.head, decoder.head.note, [np.zeros(decoder.head.head.width, "f4")]
+        head = decoder.draft.drafter
+        note, before = head.state.note, [np.zeros(head.network.width, "f4")]
 
         def off_by_one(seen, text):
             note(seen._replace(hidden=np.array([before[-1], *seen.hidden[:-1]])), text)
             before.append(seen.hidden[-1])
 
-        state.note, state.tries, state.hits = off_by_one, 0, 0
+        head.state.note, head.tries, head.hits = off_by_one, 0, 0
         steps = answer(decoder, IN_ORDER, 30, 7, isolated=True)
         assert counts(steps)[1] == 0
         assert steps[2].proposal.activity is Activity.FIXED
@@ -105,7 +106,7 @@ class Helped(Sampler):
 def test_the_logits_are_those_of_fresh_contexts_after_any_rewind(pair, name):
     flag = ctypes.create_string_buffer(2)
     with decoder_of(pair(name), stop_flag=flag) as used, decoder_of(pair(name)) as fresh:
-        length, rewinds = min(used.head.head.depth, 5), set()
+        length, rewinds = min(used.draft.drafter.network.depth, 5), set()
 
         def check(prompt, rounds):
             truth = prompt + tokens_of(answer(fresh, prompt, 6 * rounds + 12, "off", isolated=True))
@@ -162,8 +163,8 @@ class SecondBest(Sampler):
 def test_a_path_through_a_leaf_hands_the_head_its_own_rows(pair):
     sampling = Sampling(temperature=1.5, top_k=0, top_p=1, min_p=0)
     with decoder_of(pair("eagle3", ring=True), branches=8) as decoder:
-        seen, note = [], decoder.head.note
-        decoder.head.note = lambda each, text: (seen.append(each), note(each, text))
+        seen, note = [], decoder.draft.drafter.state.note
+        decoder.draft.drafter.state.note = lambda each, text: (seen.append(each), note(each, text))
         steps = list(decoder.answer(IN_ORDER, SecondBest(sampling, 5), "auto", (), 100))
     assert any(each.accepted != list(range(len(each.accepted))) for each in steps)
     for each in seen:  # a ring's first tap is the token's own embedding

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from outrider.engine.child.prediction import LENGTHS, likely_best_length, predicted_gain
 from outrider.engine.child.scoring import check_room
 from outrider.engine.measuring import CheckRoom, ScoreDraft
 from outrider.engine.requests import SwapDraft
@@ -35,29 +34,10 @@ def stranger(tmp_path):
     return ModelSettings(write_tiny(tmp_path / "stranger.gguf", seed=7))
 
 
-def flat(seconds):
-    return lambda width, position: seconds
-
-
 def paced(answer, seconds_a_token):
     ends = accumulate(len(each.tokens) * seconds_a_token for each in answer.rounds)
     rounds = (replace(each, elapsed=end) for each, end in zip(answer.rounds, ends, strict=True))
     return replace(answer, rounds=tuple(rounds))
-
-
-def test_prediction_plays_the_rounds_through():
-    assert predicted_gain([True] * 11, 5, 4, flat(1), flat(0)) == 5
-    assert predicted_gain([True] * 11, 5, 4, flat(1), flat(0.25)) == 2.5
-    assert predicted_gain([True] + [False] * 10, 5, 4, lambda width, _: width, flat(0)) == 10 / 40
-    assert predicted_gain([True, True, False, True, True], 5, 3, flat(1), flat(0)) == 2
-
-
-def test_prediction_finds_a_dip_in_the_cost_curve():
-    def main(width, _):
-        return 1.2 if width == 4 else width
-
-    assert max(LENGTHS, key=lambda length: predicted_gain([True] * 65, 5, length, main, flat(0.1))) == 3
-    assert likely_best_length(0.7, 0, main, flat(0.1)) == 3
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.8])
@@ -84,7 +64,7 @@ def test_tuning_covers_every_setting_and_puts_the_draft_back(engine, tiny_settin
     measured = {(each.draft, each.speculation) for each in result.trials if each.measured}
     assert measured > {(None, "off"), (None, "copy"), (close, "auto"), (far, "auto")}
     for draft in (close, far):
-        assert {each.speculation for each in result.trials if each.draft == draft} == {"auto", *LENGTHS}
+        assert {each.speculation for each in result.trials if each.draft == draft} == {"auto", *range(1, 32)}
     assert len(result.pick.measured) == 3
     assert not result.partial
 

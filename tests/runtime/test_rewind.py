@@ -120,7 +120,7 @@ def test_random_trees_equal_their_paths_read_afresh(paths):
     random = np.random.default_rng(0)
     with opened(paths[0], 256, branches=8) as model, opened(paths[0]) as fresh:
         if paths[0].parent.name.rstrip("0123456789") != "llama":
-            assert model.branches == 1
+            assert model.traits.branches == 1
             return
         model.read(words(20, 1))
         for number in range(50):
@@ -137,4 +137,4 @@ def test_random_trees_equal_their_paths_read_afresh(paths):
 
 def test_branches_leave_the_attention_of_a_plain_step_alone(tiny_main):
     with opened(tiny_main, branches=8) as model:
-        assert model.branches == 8 and "disabling kv_rows" in model.log
+        assert model.traits.branches == 8 and "disabling kv_rows" in model.log

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from outrider.decoding.planning.costs import CostCurve
+from outrider.decoding.planner.costs import CostCurve
 from outrider.engine.child import saved_caches
 from outrider.engine.child.saved_caches import Conversation, SavedCaches
 from outrider.fit.estimate.plan import HOST_HEADROOM
@@ -159,7 +159,7 @@ def test_only_spare_memory_is_taken(model, monkeypatch, free, cached):
 @pytest.mark.parametrize(("copy_seconds", "cached"), [(1e-4, 99), (100.0, 0)])
 def test_nothing_is_copied_over_a_link_that_is_slower_than_reading(model, monkeypatch, copy_seconds, cached):
     ticks, costs = iter(np.arange(10) * copy_seconds), CostCurve()
-    costs.observe(1, 0, 0.02)
+    costs.calibrate(1, 0.02)
     monkeypatch.setattr(saved_caches, "clock", lambda: next(ticks))
     monkeypatch.setattr(saved_caches, "_LEAST_TIMED", 1)
     caches = SavedCaches(model, costs, GIB)

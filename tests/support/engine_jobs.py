@@ -27,14 +27,17 @@ def shorten_deadlines(session):
 def fix_the_costs(session):
     """Auto then plans the same on any machine: a wide check costs little, and the draft a hundredth."""
     models = session.models
-    for timed, step in ((models.main, 1.0), (models.draft, 0.01)):
-        if timed:
-            timed.costs.__init__()
-            for _ in range(3):
-                for width in (1, 4, 16, 32):
-                    timed.costs.observe(width, 0, step * (1 + width / 100))
-            timed.costs.observe = timed.costs.stalled = lambda *_, **__: False
+    _fix(models.main.costs, 1.0)
+    if models.draft:
+        _fix(models.draft.timed.costs, 0.01)
 
 
 def make_the_draft_look_cheap(session):
-    session.models.draft.costs.observe(1, 0, 1e-6)
+    _fix(session.models.draft.timed.costs, 1e-6)
+
+
+def _fix(costs, step):
+    costs.__init__()
+    for width in (1, 4, 16, 32):
+        costs.calibrate(width, step * (1 + width / 100))
+    costs.observe = lambda *_: None

@@ -1,12 +1,13 @@
 """Real llama.cpp in the test's own process, for tests below the engine."""
 
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 
 from outrider.decoding.decoder import Decoder
-from outrider.decoding.planning.costs import CostCurve
+from outrider.decoding.drafting import TimedDrafter
+from outrider.decoding.planner.costs import CostCurve
+from outrider.decoding.proposers.draft import DraftProposer
 from outrider.decoding.sampling import Sampler
 from outrider.runtime.devices import local_backends
 from outrider.runtime.model import LlamaModel
@@ -28,9 +29,9 @@ class OnFakeClock:
     def __getattr__(self, name):
         return getattr(self._model, name)
 
-    def decode(self, tokens, rows, *more):
+    def submit(self, tokens, *more):
         self._spend(tokens)
-        return self._model.decode(tokens, rows, *more)
+        self._model.submit(tokens, *more)
 
     def read(self, tokens, *arguments, **options):
         self._spend(tokens)
@@ -41,17 +42,27 @@ class OnFakeClock:
         self._clock.now += self._cost(len(tokens))
 
 
-def timed(model, cost, clock):
-    costs = CostCurve()  # told, not calibrated, because that would empty the model's cache
-    for width in (1, 4, 16, 64) * 2:
-        costs.observe(width, 0, cost(width))
-    return SimpleNamespace(model=OnFakeClock(model, cost, clock), costs=costs)
+def told(cost):
+    """Not calibrated, because that would empty the model's cache."""
+    costs = CostCurve()
+    for width in (1, 4, 16, 64):
+        costs.calibrate(width, cost(width))
+    return costs
 
 
-def steps_of(main, draft, prompt, count, speculation, sampling=GREEDY):
+def paced_draft(draft, main, clock):
+    drafter = DraftProposer(OnFakeClock(draft, small_draft, clock), main.vocabulary_size)
+    return TimedDrafter(drafter, told(small_draft), clock)
+
+
+def paced_decoder(main, timed_draft, clock):
+    return Decoder(OnFakeClock(main, CURVES["flat"], clock), told(CURVES["flat"]), timed_draft, clock)
+
+
+def steps_of(main, draft, prompt, count, speculation, sampling=GREEDY, end_tokens=()):
     clock = FakeClock()
-    decoder = Decoder(timed(main, CURVES["flat"], clock), draft and timed(draft, small_draft, clock), clock)
-    return decoder.answer(prompt, Sampler(sampling, sampling.seed or 0), speculation, (), count)
+    decoder = paced_decoder(main, draft and paced_draft(draft, main, clock), clock)
+    return decoder.answer(prompt, Sampler(sampling, sampling.seed or 0), speculation, end_tokens, count)
 
 
 def tokens_of(steps):

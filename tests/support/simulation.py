@@ -1,12 +1,16 @@
 """A fake clock and fake models, to test the algorithm deterministically."""
 
+import time
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 
 from outrider.decoding.calibration import learn_costs
 from outrider.decoding.decoder import Decoder
+from outrider.decoding.drafting import TimedDrafter
+from outrider.decoding.model import ON_CPU
+from outrider.decoding.proposers.draft import DraftProposer
 from outrider.decoding.sampling import Sampler
 from outrider.settings import Sampling
 
@@ -27,16 +31,38 @@ def small_draft(width):
 
 class FakeClock:
     now = 0.0
+    stopped = staticmethod(nullcontext)
 
     def __call__(self):
         return self.now
+
+
+class OwnTimeClock(FakeClock):
+    """It also runs while this thread computes, which other programs on the machine hardly change."""
+
+    def __init__(self):
+        self._mark, self._stopped = time.thread_time(), False
+
+    def __call__(self):
+        if not self._stopped:
+            self.now -= self._mark - (mark := time.thread_time())
+            self._mark = mark
+        return self.now
+
+    @contextmanager
+    def stopped(self):
+        """For a stand-in's work, which is not ours."""
+        self()
+        self._stopped = True
+        yield
+        self._mark, self._stopped = time.thread_time(), False
 
 
 class FakeModel:
     """`row(position)` gives the logits for the token at that position."""
 
     context_size = 100_000
-    branches, offloaded = 1, False
+    traits = ON_CPU
 
     def __init__(self, row, cost, clock, vocabulary_size=VOCABULARY, free_rewind=512, jitter=0.05, seed=0):
         self.row, self.cost, self.clock, self.jitter = row, cost, clock, jitter
@@ -44,15 +70,27 @@ class FakeModel:
         self.tokens, self.widths, self._saved = [], [], 0
         self._random = np.random.default_rng(seed)
 
-    def decode(self, tokens, rows, parents=(), meanwhile=None):
-        self.clock.now += self.cost(len(tokens)) * self._random.lognormal(0, self.jitter)
-        self.widths.append(len(tokens))
-        if meanwhile:
-            meanwhile()
+    def submit(self, tokens, rows, parents=()):
+        with self.clock.stopped():
+            self._done = self.clock() + self.cost(len(tokens)) * self._random.lognormal(0, self.jitter)
+            self.widths.append(len(tokens))
+            self._logits = self._append(tokens, rows, parents)
+            if not self.traits.host_idle:
+                self.clock.now = self._done
+
+    def wait(self):
+        self.clock.now = max(self.clock(), self._done)
+        return self._logits
+
+    def decode(self, tokens, rows, parents=()):
+        self.submit(tokens, rows, parents)
+        return self.wait()
+
+    def _append(self, tokens, rows, parents):
         if not parents:
             self.tokens += tokens
             return self.logits(range(len(self.tokens) - rows + 1, len(self.tokens) + 1))
-        assert sum(node not in parents for node in range(len(parents))) <= self.branches
+        assert sum(node not in parents for node in range(len(parents))) <= self.traits.branches
         self.tokens += tokens[: -len(parents)]
         self._tree, positions = tokens[-len(parents) :], [len(self.tokens)]
         for parent in parents:
@@ -65,8 +103,8 @@ class FakeModel:
     def keep(self, path):
         self.tokens += [self._tree[node] for node in path]
 
-    def read(self, tokens, on_progress=None, prompt=False, on_pass=None, meanwhile=None):
-        row = self.decode(tokens, 1, (), meanwhile)[0]
+    def read(self, tokens, on_progress=None, prompt=False, on_pass=None):
+        row = self.decode(tokens, 1)[0]
         if on_pass:
             on_pass(len(tokens))
         return row
@@ -95,7 +133,7 @@ def fresh_text(length, seed=0):
 
 def draft_rows(text, agreement, draw=1):
     """Right with the chance `agreement(position)`. Its confidence gives nothing away."""
-    luck = np.random.default_rng(draw).random(len(text) + 100)
+    luck = np.random.default_rng(draw).random(len(text) + 200)
 
     def row(position):
         token = text[position % len(text)]
@@ -106,18 +144,6 @@ def draft_rows(text, agreement, draw=1):
         return logits
 
     return row
-
-
-class FakeDraft(FakeModel):
-    def __init__(self, text, agreement, cost, clock, draw=1):
-        super().__init__(draft_rows(text, agreement, draw), cost, clock)
-        self._places = {token: place for place, token in reversed(list(enumerate(text)))}
-
-    def logits(self, positions):
-        """It may have skipped a part of the text, which the tokens after its opening give away."""
-        after = self.tokens[6:8]
-        skipped = self._places.get(after[-1], 7) - 7 if len(after) == 2 else 0
-        return super().logits([position + skipped for position in positions])
 
 
 @dataclass
@@ -136,16 +162,16 @@ class Outcome:
 
 def decoder_of(main, draft):
     """Wired and timed as the engine does it at a first load."""
-
-    def timed(model, role):
-        return SimpleNamespace(model=model, costs=learn_costs(model, role, None, main.clock))
-
-    return Decoder(timed(main, "main"), draft and timed(draft, "draft"), main.clock)
+    costs, clock = learn_costs(main, "main", None, main.clock), main.clock
+    if draft:
+        drafter = DraftProposer(draft, main.vocabulary_size)
+        draft = TimedDrafter(drafter, learn_costs(draft, "draft", None, clock), clock)
+    return Decoder(main, costs, draft, clock)
 
 
 def simulate(decoder, prompt, count, speculation, sampling=GREEDY, capped=True, **options):
     """Without `capped`, the planner is not told how long the answer will be."""
-    outcome, made, clock = Outcome([], []), 0, decoder.main.model.clock
+    outcome, made, clock = Outcome([], []), 0, decoder.main.clock
     sampler = Sampler(sampling, sampling.seed or 0)
     for step in decoder.answer(
         prompt, sampler, speculation or "off", (), count if capped else None, **options
@@ -161,7 +187,7 @@ def writing(text, cost, agreement=None, draft_cost=small_draft, draw=1, **main_o
     """A decoder whose main model writes `text`. `draw` seeds where the draft is right."""
     clock = FakeClock()
     main = FakeModel(lambda position: peaked(text[position % len(text)]), cost, clock, **main_options)
-    draft = FakeDraft(text, agreement, draft_cost, clock, draw) if agreement else None
+    draft = FakeModel(draft_rows(text, agreement, draw), draft_cost, clock) if agreement else None
     return decoder_of(main, draft)
 
 

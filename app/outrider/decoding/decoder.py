@@ -1,34 +1,30 @@
 """Wires loaded models to proposers, a policy and the loop, and keeps what is learnt between answers."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
-from outrider.decoding.auto import Auto
-from outrider.decoding.calibration import retime_draft
-from outrider.decoding.fixed import Fixed
-from outrider.decoding.head import HeadState
-from outrider.decoding.loop import Policy, speculate
-from outrider.decoding.model import Clock, Timed
-from outrider.decoding.planning.odds import Odds
-from outrider.decoding.planning.schedule import Retries
-from outrider.decoding.proposers import PROPOSERS
-from outrider.decoding.proposers.base import ModelProposer, Setup
-from outrider.decoding.proposers.constrained import constrained
+from outrider.decoding.drafting import TimedDrafter
+from outrider.decoding.loop import speculate
+from outrider.decoding.model import Clock, Model
+from outrider.decoding.planner.acceptance import Acceptance
+from outrider.decoding.planner.budget import Budget
+from outrider.decoding.planner.costs import CostCurve
+from outrider.decoding.planner.planner import Planner
+from outrider.decoding.policy import Fixed, Policy
+from outrider.decoding.proposers.base import Proposer
+from outrider.decoding.proposers.constrained import ConstrainedProposer
+from outrider.decoding.proposers.ngram import NgramProposer
 from outrider.decoding.proposers.spelling import Piece, no_piece
 from outrider.decoding.records import Activity, Verified
 from outrider.decoding.sampling import Sampler
+from outrider.decoding.sequence import TokenSequence
 from outrider.settings import Sampling, Speculation
-
-_HOPELESS_DRAFT = 0.7  # of a main step
 
 
 class Decoder:
-    def __init__(self, main: Timed, draft: Timed | None, clock: Clock, head: HeadState | None = None) -> None:
-        """A `head` takes the draft's place."""
-        self.main, self.draft, self.head, self._clock = main, draft, head, clock
-        self.odds = Odds()
-        self._retries = Retries()
+    def __init__(self, main: Model, costs: CostCurve, draft: TimedDrafter | None, clock: Clock) -> None:
+        self.main, self.costs, self.draft, self._clock = main, costs, draft, clock
+        self.acceptance, self._budget = Acceptance(), Budget()
 
     def answer(
         self,
@@ -40,54 +36,46 @@ class Decoder:
         on_progress: Callable[[str, float], None] = lambda *_: None,
         isolated: bool = False,
         extra_texts: Sequence[Sequence[int]] = (),
-        meanwhile: Callable[[], None] = lambda: None,
+        deferred: Callable[[], None] = lambda: None,
         piece: Piece = no_piece,
     ) -> Iterator[Verified]:
-        """An `isolated` answer starts from empty caches and scratch odds, and leaves the learnt ones be."""
-        for timed in filter(None, (self.main, self.draft) if isolated else ()):
-            timed.model.rewind(0)
-        if isolated and self.head:
-            self.head.reset()
-        draft, head = (None, None) if speculation in ("copy", "off") else (self.draft, self.head)
+        """An `isolated` answer starts from empty caches, and learns acceptance apart from all others."""
+        if isolated:
+            self.main.rewind(0)
+            if self.draft:
+                self.draft.drafter.clear()
+        draft = None if speculation in ("copy", "off") else self.draft
         if draft:
-            retime_draft(draft, self._clock)
-        length = speculation if isinstance(speculation, int) else None
-        setup = Setup(self.main, draft, sampler, self._clock, prompt, extra_texts, head, length, piece)
-        proposers = [each for kind in PROPOSERS if speculation != "off" and (each := kind.create(setup))]
-        if sampler.constraint:
-            proposers = constrained(proposers, sampler.constraint, end_tokens)
-        policy = Policy()
-        if isinstance(speculation, int):
-            model = next(each for each in proposers if isinstance(each, ModelProposer))
-            policy = Fixed(model, speculation, partial(on_progress, "The draft is reading the prompt"))
-        elif proposers:
-            policy = Auto(self.main, proposers, Odds() if isolated else self.odds, self._retries, end_tokens)
-        reading = partial(on_progress, "Reading the prompt")
-        steps = speculate(
-            self.main.model, prompt, sampler, policy, end_tokens, max_tokens, self._clock, reading, meanwhile
+            draft.start(sampler, speculation if isinstance(speculation, int) else None)
+
+        if speculation == "off":
+            policy = Policy(Activity.OFF)
+        elif isinstance(speculation, int):
+            assert draft
+            policy = Fixed(draft, speculation, partial(on_progress, "The draft is reading the prompt"))
+        else:
+            copier: Proposer = NgramProposer(prompt, extra_texts, piece)
+            if sampler.constraint:  # a draft's guesses go through the sampler, which masks them
+                copier = ConstrainedProposer(copier, sampler.constraint)
+            acceptance = Acceptance() if isolated else self.acceptance
+            policy = Planner(self.main, self.costs, copier, draft, acceptance, self._budget)
+
+        drafter, reading = draft.drafter if draft else None, partial(on_progress, "Reading the prompt")
+        sequence = TokenSequence(
+            self.main, prompt, sampler, end_tokens, max_tokens, drafter, self._clock, reading
         )
-        return (_as_foreign(each) if head.is_foreign else each for each in steps) if head else steps
+        for verified in speculate(sequence, policy, deferred):
+            if drafter and drafter.is_foreign:
+                verified.proposal.blame_foreign_head()
+            yield verified
 
     def read_ahead(self, prompt: Sequence[int]) -> int:
         """Let the draft read a prompt that is likely to come. Returns how many tokens that took."""
-        text, read = list(prompt), 0
-        if self.draft:
-            retime_draft(self.draft, self._clock)
-        setup = Setup(self.main, self.draft, Sampler(Sampling(), 0), self._clock, prompt)
-        for kind in PROPOSERS:
-            if isinstance(draft := kind.create(setup), ModelProposer):
-                cost = draft.cost(text)
-                if cost.backlog > 1 and cost.first < _HOPELESS_DRAFT * self.main.costs.seconds(1, len(text)):
-                    draft.catch_up(text, cost.backlog - 1)
-                    read += cost.backlog - 1
-        return read
-
-
-def _as_foreign(step: Verified) -> Verified:
-    """It is the round's news unless copies are, and the reason if the head sat out."""
-    proposal = step.proposal
-    if proposal.activity is not Activity.COPYING:
-        proposal = replace(proposal, activity=Activity.FOREIGN_HEAD)
-    if proposal.draft_activity not in (Activity.FIXED, Activity.DRAFTING):
-        proposal = replace(proposal, draft_activity=Activity.FOREIGN_HEAD)
-    return replace(step, proposal=proposal)
+        draft, text = self.draft, list(prompt)
+        # A head needs the main model's rows. A draft that is no faster than it will never be asked.
+        if not draft or draft.drafter.taps or draft.costs.seconds(1) >= self.costs.seconds(1):
+            return 0
+        draft.start(Sampler(Sampling(), 0), None)
+        if count := draft.backlog(text) - 1:
+            draft.prefill(text, len(text), count)
+        return count

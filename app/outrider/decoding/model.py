@@ -7,8 +7,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from outrider.decoding.planning.costs import CostCurve
-
 Logits = NDArray[np.float32]
 Hidden = NDArray[np.float32]
 Clock = Callable[[], float]
@@ -26,27 +24,36 @@ class Pass(NamedTuple):
     hidden: Hidden | None  # a row for each token, with the taps side by side
 
 
+class PassTraits(NamedTuple):
+    """What follows from where a model's layers are."""
+
+    uses_card: bool  # kernels compile, and a change of width has a cost, which is timed as the model loads
+    host_idle: bool  # the card does nearly all the work, so the processor is free during a pass
+    branches: int  # the most leaves that a tree may have: 1 is chains only
+
+
+# Leaves put the cache's cells out of order, and our CPU kernels round alike only while they are in it.
+ON_CPU, SPILLED, ON_CARD = PassTraits(False, False, 1), PassTraits(True, False, 1), PassTraits(True, True, 12)
+
+
 class Model(Protocol):
     vocabulary_size: int
     context_size: int
     tokens: list[int]  # what the cache holds; callers only read it
     free_rewind: int  # a pass can lose this many tokens at no cost; more means a checkpoint and a replay
-    branches: int  # the most leaves that a tree may have: 1 is chains only
-    offloaded: bool  # another device computes, which leaves the processor idle during a pass
+    traits: PassTraits
 
-    def decode(
-        self,
-        tokens: Sequence[int],
-        rows: int,
-        parents: Sequence[int] = (),
-        meanwhile: Callable[[], None] | None = None,
-    ) -> Logits:
-        """Append `tokens` in one pass and return the logits after each of the last `rows`.
+    def submit(self, tokens: Sequence[int], rows: int, parents: Sequence[int] = ()) -> None:
+        """Append `tokens` in one pass, which a card goes on with after this returns. Raises `CancelledError`.
 
         With `parents`, the last so many tokens are a tree, as in a `Proposal`, and wait for `keep`.
-        `meanwhile` is called while a card computes. The array is valid until the next call.
-        Raises `CancelledError`.
         """
+
+    def wait(self) -> Logits:
+        """The logits after each of that pass's last `rows`. The array is valid until the next pass."""
+
+    def decode(self, tokens: Sequence[int], rows: int, parents: Sequence[int] = ()) -> Logits:
+        """Submit and wait."""
 
     def keep(self, path: Sequence[int]) -> None:
         """Append these nodes of the last tree, and drop the others."""
@@ -57,12 +64,11 @@ class Model(Protocol):
         on_progress: OnProgress | None = None,
         prompt: bool = False,
         on_pass: Callable[[int], None] | None = None,
-        meanwhile: Callable[[], None] | None = None,
     ) -> Logits:
         """Append any number of tokens and return the logits after the last. Raises `CancelledError`.
 
         The end of a `prompt` is a place that a later answer is likely to rewind to.
-        `on_pass` hears the width of each pass that this takes. `meanwhile` goes with the last.
+        `on_pass` hears the width of each pass that this takes.
         """
 
     def tap(self, layers: Sequence[int]) -> None:
@@ -76,16 +82,6 @@ class Model(Protocol):
 
     def rewind(self, length: int) -> None:
         """Keep at most `length` tokens. Some caches must go back further: see `tokens` afterwards."""
-
-
-class Timed(Protocol):
-    """A model, and what its passes cost."""
-
-    @property
-    def model(self) -> Model: ...
-
-    @property
-    def costs(self) -> CostCurve: ...
 
 
 def side_by_side(taps: Sequence[Hidden], kept: Sequence[int]) -> Hidden:

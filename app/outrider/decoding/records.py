@@ -59,6 +59,13 @@ class Proposal:
                 return node
         return -1
 
+    def blame_foreign_head(self) -> None:
+        """It is the round's news unless copies are, and the reason if the head sat out."""
+        if self.activity is not Activity.COPYING:
+            self.activity = Activity.FOREIGN_HEAD
+        if self.draft_activity not in (Activity.FIXED, Activity.DRAFTING):
+            self.draft_activity = Activity.FOREIGN_HEAD
+
 
 @dataclass(slots=True)
 class Verified:
@@ -67,6 +74,7 @@ class Verified:
     accepted: list[int]  # the path through the proposal that held
     seconds: float  # in the main model
     stop: Stop | None
+    width: int = 0  # of its pass, or 0 for the prefill
 
     @property
     def origins(self) -> tuple[Origin, ...]:

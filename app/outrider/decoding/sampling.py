@@ -37,13 +37,7 @@ class BrokenLogitsError(OutriderError):
         )
 
 
-class Guess(NamedTuple):
-    token: int
-    confidence: float  # from 0 to 1: how clearly it won
-    shortlist: Ids
-
-
-class Rules(NamedTuple):
+class ShortCutRules(NamedTuple):
     """What a short cut needs to know. Distances are in logits, from the best."""
 
     mixed_seed: int
@@ -113,7 +107,7 @@ class Sampler:
         seed: int,
         start: int = 0,
         constraint: Constraint | None = None,
-        short_cut: Callable[[Rules], ShortCut | None] = lambda _: None,
+        short_cut: Callable[[ShortCutRules], ShortCut | None] = lambda _: None,
         mark_lucky: MarkLucky = mark_lucky,
         weight_above: Callable[[Logits, float, float], float] = weight_above,
     ) -> None:
@@ -142,12 +136,6 @@ class Sampler:
         if survivors == 1:
             return int(ids[0])
         return int(ids[self._perturbed(ids[:survivors], gaps[:survivors], text).argmax()])
-
-    def guess(self, logits: Logits, text: Sequence[int]) -> Guess:
-        """The same pick, for a draft."""
-        ids, scores, survivors = self.candidates(logits, text)
-        best = scores[:survivors].argmax()
-        return Guess(int(ids[best]), 1 / float(np.exp(np.minimum(scores - scores[best], 0)).sum()), ids)
 
     def ranking(self, logits: Logits, text: Sequence[int], count: int) -> Ranking:
         """A draft's pick, then its runners-up after the noise, and the share of its belief that each has."""
@@ -183,15 +171,17 @@ class Sampler:
         ids, gaps, survivors = self._filter(logits, text)
         return ids, self._perturbed(ids, gaps, text), survivors
 
-    def _rules(self) -> Rules:
+    def _rules(self) -> ShortCutRules:
         top_k, top_p, reach = min(self._sampling.top_k, 2**31), self._sampling.top_p, -self._floor
         if self._greedy:
-            return Rules(0, 0.0, 1.0, 0.0, 0.0, _RIVALS_WITHIN, 0.0, 0)
+            return ShortCutRules(0, 0.0, 1.0, 0.0, 0.0, _RIVALS_WITHIN, 0.0, 0)
         if top_k and 0 < top_p < 1:
             # All those further down, together, would not outweigh what top-p leaves out.
             reach = min(reach, max(math.log(top_k * top_p / (1 - top_p)), 0.0))
         seed, temperature = mix(self._seed), self._sampling.temperature
-        return Rules(seed, temperature, top_p, self._floor, reach, _RIVALS_WITHIN, _TRUST_IN_NOISE, top_k)
+        return ShortCutRules(
+            seed, temperature, top_p, self._floor, reach, _RIVALS_WITHIN, _TRUST_IN_NOISE, top_k
+        )
 
     def _perturbed(self, ids: Ids, gaps: Scores, text: Sequence[int]) -> Scores:
         # Scaling the noise, not the logits, has the same argmax and is safe at tiny temperatures.

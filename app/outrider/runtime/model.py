@@ -17,6 +17,7 @@ from outrider.runtime.library import captured_log, llama
 from outrider.runtime.load_log import placements
 from outrider.runtime.loading import chosen_backends, load_weights, open_context
 from outrider.runtime.saved_state import SavedState
+from outrider.runtime.traits import traits_of
 from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, ModelSettings
 
 # A two-byte C string that is empty until the user presses Stop.
@@ -41,10 +42,13 @@ class LlamaModel:
         stop_flag: StopFlag | None = None,
         on_progress: Callable[[float], None] = lambda _: None,
         dry_run: bool = False,
-        branches: int = 1,
+        branches: int | None = 1,
         mtp: bool = False,
     ) -> None:
-        """`backends` ends with the processor. A dry run allocates nothing, and is only good for `log`."""
+        """`backends` ends with the processor. A dry run allocates nothing, and is only good for `log`.
+
+        With None for `branches`, it gets as many as suit its placement.
+        """
         self.context_size, self.has_mtp = context_size, mtp
         self.tokens: list[int] = []
         self._name = settings.path.name
@@ -52,8 +56,8 @@ class LlamaModel:
         self._context: Any = None
         self._tree: SequenceTree | None = None  # in the cache, beyond `tokens`
         self._taps: set[int] = set()
+        self._rows = 0  # of logits, from the last pass
         offload = chosen_backends(settings, backends)
-        self.offloaded = bool(offload)
 
         def progress(fraction: float) -> bool:
             on_progress(fraction)
@@ -61,12 +65,14 @@ class LlamaModel:
 
         with captured_log() as log:
             self.handle = load_weights(settings, offload, progress, dry_run, log, mtp)
-            self.branches = branches if takes_trees(self.handle) else 1
             kind = cache_kind(self.handle, snapshots > 0 and not offload)
             snapshots *= kind is not JournalledCache
+            traits = traits_of(settings, bool(offload), llama.llama_model_n_layer(self.handle))
+            branches = (branches or traits.branches) if takes_trees(self.handle) else 1
+            self.traits = traits._replace(branches=branches)
             try:
                 self._context = open_context(
-                    self.handle, settings, context_size, threads, snapshots, log, self.branches
+                    self.handle, settings, context_size, threads, snapshots, log, branches
                 )
                 if not llama.llama_get_memory(self._context) or llama.llama_model_has_encoder(self.handle):
                     raise InputError(f"{self._name} is not a chat model: it does not write token by token.")
@@ -83,10 +89,10 @@ class LlamaModel:
         self._suppressed = [token for token in suppressed[: count.value] if 0 <= token < self.vocabulary_size]
         self._cache = kind(self.handle, self._context)
         self.free_rewind = self._cache.free_rewind
-        self.keeps_cells_in_order = self.branches == 1 and self._cache.keeps_order(context_size)
+        self.keeps_cells_in_order = branches == 1 and self._cache.keeps_order(context_size)
         capacity = llama.llama_n_batch(self._context)
         self.chunk_size: int = capacity if offload else min(capacity, _CPU_CHUNK)
-        self._batch = Batch(capacity, self.branches)
+        self._batch = Batch(capacity, branches)
         # llama.cpp asks after every graph node whether to stop. C's strlen answers that from the flag,
         # where a Python callback would take the interpreter lock hundreds of times a pass.
         strlen = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None).strlen
@@ -98,25 +104,23 @@ class LlamaModel:
         """llama.cpp's, for a head to attach to."""
         return self._context
 
-    def decode(
-        self,
-        tokens: Sequence[int],
-        rows: int,
-        parents: Sequence[int] = (),
-        meanwhile: Callable[[], None] | None = None,
-    ) -> Logits:
+    def submit(self, tokens: Sequence[int], rows: int, parents: Sequence[int] = ()) -> None:
         if not 0 < rows <= min(len(tokens), MAX_CHECK_ROWS):
             raise ValueError(f"{rows} rows of {len(tokens)} tokens")  # llama.cpp would abort
-        self._run(
-            tokens, rows, SequenceTree(tokens[-len(parents) :], parents, self.branches) if parents else None
-        )
+        tree = SequenceTree(tokens[-len(parents) :], parents, self.traits.branches) if parents else None
+        self._run(tokens, rows, tree)
         self._batch.clear()  # a card is still at work: only asking for the logits waits for it
-        if meanwhile:
-            meanwhile()
-        logits = floats(llama.llama_get_logits(self._context), rows, self.vocabulary_size)
+        self._rows = rows
+
+    def wait(self) -> Logits:
+        logits = floats(llama.llama_get_logits(self._context), self._rows, self.vocabulary_size)
         if self._suppressed:
             logits[:, self._suppressed] = -np.inf
         return logits
+
+    def decode(self, tokens: Sequence[int], rows: int, parents: Sequence[int] = ()) -> Logits:
+        self.submit(tokens, rows, parents)
+        return self.wait()
 
     def keep(self, path: Sequence[int]) -> None:
         if tree := self._tree:
@@ -130,7 +134,6 @@ class LlamaModel:
         on_progress: OnProgress | None = None,
         prompt: bool = False,
         on_pass: Callable[[int], None] | None = None,
-        meanwhile: Callable[[], None] | None = None,
     ) -> Logits:
         starts = list(range(0, len(tokens), self.chunk_size))
         if len(starts) > 1 and len(tokens) - starts[-2] <= BATCH_TOKENS:
@@ -149,7 +152,7 @@ class LlamaModel:
                 self._cache.checkpoint(len(self.tokens), lasting=True)
         if on_progress:
             on_progress(starts[-1] / len(tokens))
-        row: Logits = self.decode(tokens[starts[-1] :], 1, (), meanwhile)[0]
+        row: Logits = self.decode(tokens[starts[-1] :], 1)[0]
         if on_pass:
             on_pass(len(tokens) - starts[-1])
         return row

@@ -16,7 +16,6 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from outrider.engine.child.resident import BRANCHES_ON_A_CARD
 from outrider.engine.client import Engine
 from outrider.engine.measuring import DescribeLoad
 from outrider.engine.requests import DescribeBuild, Generate, Load
@@ -98,13 +97,13 @@ def passes(loaded, repeats):
     settings = loaded.settings
     backends = [each for address in settings.remotes for each in remote_backends(address)] + local_backends()
     choice.use(loaded.kernels, settings.threads, 0)
-    branches = BRANCHES_ON_A_CARD if settings.main.gpu_layers else 1
+    branches = None  # as many as suit the placement
     with (
         closing(LlamaModel(settings.main, CONTEXT, settings.threads, backends, branches=branches)) as big,
         closing(LlamaModel(settings.draft, CONTEXT, settings.threads, backends)) as small,
     ):
         return {
-            "branches": big.branches,
+            "branches": big.traits.branches,
             "main": measure_widths(big, DEPTH, repeats),
             "draft": measure_widths(small, DEPTH, repeats, (1, 2, 4, 8, 16, 32, 128)),
         }

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from outrider.decoding.planning.costs import SETTLED
+from outrider.decoding.planner.costs import SETTLED
 from outrider.settings import MAX_CHECK_ROWS
 
 _CHANGING = 8  # the widest pass whose changes count
@@ -22,9 +22,7 @@ def measure_widths(model, depth, repeats, widths=range(1, MAX_CHECK_ROWS + 1), c
 
     model.read([300 + index % 1000 for index in range(depth)])
     first = [one_pass(width) for width in widths]
-    runs = np.array(
-        [[[one_pass(width) for _ in range(SETTLED + 1)] for width in widths] for _ in range(repeats)]
-    )
+    runs = np.array([[[one_pass(width) for _ in range(SETTLED)] for width in widths] for _ in range(repeats)])
     changed, *_, steady = np.median(runs, 0).T
     narrow = runs[:, np.array(widths) <= _CHANGING]
     change, second = np.median(narrow[..., :-1] - narrow[..., -1:], (0, 1)).tolist()

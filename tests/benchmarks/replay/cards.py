@@ -1,4 +1,4 @@
-"""The shipped Auto on made-up clocks. Verifying is exact, so only the time has to be simulated."""
+"""The devices that the replay imagines: what a pass of each width costs on them."""
 
 import json
 from collections.abc import Callable
@@ -6,28 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outrider.decoding.planning.costs import SETTLED, Change, Streak
-from outrider.decoding.planning.odds import Odds
-from outrider.engine.child.resident import BRANCHES_ON_A_CARD
+from outrider.decoding.model import ON_CARD, ON_CPU, PassTraits
 from outrider.fit.estimate.curves import Curve, curves
 from outrider.settings import MAX_CHECK_ROWS
-from tests.benchmarks.replay.recording import Recorded
-from tests.support.simulation import FakeClock, FakeModel, decoder_of
 
 _BULK_ROWS = 128
-_FREE = Change(0.0, 0.0)
-_LEAST_SEEN = 8  # tokens at the prompt's end, which a draft never skips
 
 
 @dataclass(frozen=True)
 class Card:
     curve: Callable[[int], float]  # a pass of the main model, in plain steps
-    draft_step: float  # assumed, in plain steps
+    draft_step: float  # in plain steps
     draft_curve: Callable[[int], float] = lambda rows: 1 + 0.02 * (rows - 1)  # in draft steps
     step_seconds: float = 0.038
-    branches: int = BRANCHES_ON_A_CARD
-    change: Change = _FREE
-    draft_change: Change = _FREE  # in the main model's steps too
+    traits: PassTraits = ON_CARD
+    change: tuple[float, ...] = ()  # plain steps that a change of width adds to the next passes
+    draft_change: tuple[float, ...] = ()  # in the main model's steps too
     stall: float = 0.0  # seconds added to the first pass of each width
 
     def main(self, rows):
@@ -36,43 +30,60 @@ class Card:
     def draft(self, rows):
         return self.draft_step * self.draft_curve(rows)
 
-    def plain(self, trace):
-        """The steps of an answer with no guesses, whose width changes once, after the prompt."""
-        return len(trace.answer) + sum(self.change[: len(trace.answer)])
+
+def _card(main, draft, traits=ON_CARD, stall=0.0):
+    """Each model is its seconds by width, and the seconds that a change of width adds."""
+    step = main[0][1]
+
+    def curve(seconds):
+        return Curve(tuple(seconds), tuple(each / seconds[1] for each in seconds.values()), "", "").cost
+
+    changes = (tuple(max(each, 0) / step for each in model[1]) for model in (main, draft))
+    return Card(curve(main[0]), draft[0][1] / step, curve(draft[0]), step, traits, *changes, stall)
 
 
+def _in_ms(passes, *change):
+    return {width: each / 1000 for width, each in passes.items()}, [each / 1000 for each in change]
+
+
+# Published curves, with an assumed draft.
 _DRAFT_STEPS = {"cuda-dense": 0.08, "spark-dense": 0.08, "mac-dense": 0.12, "cuda-moe": 0.30}
 CARDS = {name: Card(curves()[name].cost, step) for name, step in _DRAFT_STEPS.items()}
+# Measured on an H200, in the shapes of Qwen3 32B, 30B-A3B and 0.6B: see docs/performance.md.
+_H200_DRAFT = _in_ms({1: 1.46, 2: 1.79, 4: 2.03, 8: 2.07}, 4.6, 4.6)
+CARDS["h200-dense"] = _card(
+    _in_ms({1: 14.1, 2: 13.6, 4: 11.9, 8: 12.4, 16: 15.3, 32: 31.7}, 4.8, 4.2), _H200_DRAFT
+)
+CARDS["h200-moe"] = _card(
+    _in_ms({1: 3.95, 2: 4.6, 4: 5.9, 8: 8.75, 16: 14.1, 32: 20.6}, 5.5, 5.5), _H200_DRAFT
+)
+
+
+def _processor_draft(rows):
+    return 0.88 + 0.12 * rows
+
+
+# Two cores, with AVX-512 and with AVX2.
 PROCESSOR = {
-    "cpu-dense": Card(curves()["cpu-dense"].cost, 0.1, lambda rows: 0.88 + 0.12 * rows, 0.05, branches=1)
+    "cpu-dense": Card(curves()["cpu-dense"].cost, 0.1, _processor_draft, 0.05, ON_CPU),
+    "cpu-avx2": Card(
+        Curve((1, 2, 4, 8, 16), (1, 1, 1.56, 2.5, 6.1), "", "").cost, 0.1, _processor_draft, 0.06, ON_CPU
+    ),
 }
 
 
 def measured(path):
     """The card in a file of `tests.benchmarks.card`."""
     found = json.loads(path.read_bytes())
-    main, draft = found["main"], found["draft"]
-    step, draft_step = main["seconds"][0], draft["seconds"][0]
-
-    def curve(model):
-        steps = tuple(each / model["seconds"][0] for each in model["seconds"])
-        return Curve(tuple(model["rows"]), steps, "", "").cost
-
-    def change(model):
-        return Change(
-            *(max(model.get(key, 0), 0) / step for key in ("change_seconds", "second_pass_seconds"))
+    main, draft = (
+        (
+            dict(zip(model["rows"], model["seconds"], strict=True)),
+            [model.get(key, 0) for key in ("change_seconds", "second_pass_seconds")],
         )
-
-    return Card(
-        curve(main),
-        draft_step / step,
-        curve(draft),
-        step,
-        found["branches"],
-        change(main),
-        change(draft),
-        float(np.mean(main["first_use_seconds"])),
+        for model in (found["main"], found["draft"])
     )
+    stall = float(np.mean(found["main"]["first_use_seconds"]))
+    return _card(main, draft, ON_CARD._replace(branches=found["branches"]), stall)
 
 
 class Pace:
@@ -80,71 +91,12 @@ class Pace:
 
     def __init__(self, card, steps, change):
         self._card, self._steps, self._change = card, steps, change
-        self._warm, self._streak = set(), Streak()
+        self._warm, self._width, self._owed = set(), 0, iter(())
 
     def __call__(self, rows):
-        run = self._streak.add(rows)
-        seconds = self._card.step_seconds * (self._steps(rows) + (self._change[run] if run < SETTLED else 0))
+        if rows != self._width:
+            self._width, self._owed = rows, iter(self._change)
+        seconds = self._card.step_seconds * (self._steps(rows) + next(self._owed, 0))
         seconds += self._card.stall * (min(rows, MAX_CHECK_ROWS + 1) not in self._warm)
         self._warm.add(min(rows, MAX_CHECK_ROWS + 1))
         return seconds
-
-
-class ReplayedMain(FakeModel):
-    """Auto reads only rows on the answer's own path, so those stand in for all."""
-
-    trace = None  # while it is timed at its load
-
-    def logits(self, positions):
-        if not (trace := self.trace):
-            return None
-        return [trace.rows[min(each - len(trace.prompt), len(trace.answer))] for each in positions]
-
-
-class ReplayedDraft(FakeModel):
-    """Its best tokens stand out from a floor. The row that is compared with the main model's is whole."""
-
-    def __init__(self, cost, main, draft):
-        super().__init__(None, cost, main.clock, draft.vocabulary_size, jitter=0)
-        self._main, self._draft = main, draft
-        # A slope, because equal logits are slow to rank.
-        self._floor = np.linspace(-100, -90, draft.vocabulary_size, dtype=np.float32)
-        self._rows, self._raised = np.tile(self._floor, (MAX_CHECK_ROWS, 1)), []
-
-    def logits(self, positions):
-        for row, ids in enumerate(self._raised):
-            self._rows[row, ids] = self._floor[ids]
-        found = [self._row(position) for position in positions] if self._main.trace else []
-        for row, (ids, logits) in enumerate(found):
-            self._rows[row, ids] = logits
-        self._raised = [ids for ids, _ in found]
-        return self._rows[: len(positions)]
-
-    def _row(self, position):
-        trace, verified, text = self._main.trace, self._main.tokens, self.tokens[:position]
-        written = len(verified) - len(trace.prompt)
-        tail = min(written + _LEAST_SEEN, position)
-        if written >= 0 and text[-tail:] == verified[-tail:]:  # it may have skipped some of the prompt
-            return slice(None), self._draft.rows(text[: position - written], trace.answer)[written]
-        return self._draft.top(text)
-
-
-def auto_steps(card, traces, draft, speculation="auto", read_ahead=False):
-    """What each answer costs after its first token, in plain steps. Auto is not told how long it will be."""
-    clock = FakeClock()
-    main = ReplayedMain(None, Pace(card, card.main, card.change), clock, draft.vocabulary_size, jitter=0)
-    small = ReplayedDraft(Pace(card, card.draft, card.draft_change), main, draft)
-    main.branches = card.branches
-    main.offloaded = small.offloaded = card.branches > 1
-    decoder = decoder_of(main, small)
-    for trace in traces:
-        decoder.odds, main.trace = Odds(), trace
-        main.rewind(0)
-        small.rewind(0)
-        if read_ahead:
-            decoder.read_ahead(trace.prompt)
-        steps = decoder.answer(
-            trace.prompt, Recorded(trace), speculation, trace.end_tokens, piece=draft.piece
-        )
-        times = [clock() for _ in steps]
-        yield (times[-1] - times[0]) / card.step_seconds

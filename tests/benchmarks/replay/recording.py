@@ -2,12 +2,11 @@
 
 import hashlib
 import pickle
-import time
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from outrider.decoding.loop import Policy, speculate
 from outrider.decoding.model import shared_length
 from outrider.decoding.sampling import Sampler, top_ids
 from outrider.files import replacing
@@ -16,13 +15,13 @@ from outrider.prompting.message import Message, Prompt
 from outrider.runtime.kernels.sampling import short_cut
 from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import MAX_CHECK_ROWS, Sampling
-from tests.support.runtime import tokens_of
+from tests.support.runtime import steps_of, tokens_of
 
 ANSWER_TOKENS, SEED = 128, 1
 CANDIDATES = Sampling().top_k
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     name: str
     temperature: float
@@ -30,6 +29,15 @@ class Trace:
     answer: list[int]
     end_tokens: frozenset[int]
     rows: np.ndarray  # the main model's logits for each token of the answer, and for its end
+
+    @property
+    def logits(self):
+        return _widened(self)
+
+
+@lru_cache(maxsize=1)  # every device replays one answer before any goes on to the next
+def _widened(trace):
+    return np.array(trace.rows, np.float32)
 
 
 class Recorded(Sampler):
@@ -40,6 +48,7 @@ class Recorded(Sampler):
         self._whole = [*trace.prompt, *trace.answer, min(trace.end_tokens)]
 
     def pick(self, logits, text):
+        super().pick(logits, text)  # for the time that it takes
         return self._whole[len(text)]
 
 
@@ -77,11 +86,10 @@ def record(main, workloads, memo):
         prompt = list(builder.build(Prompt((Message("user", workload.prompt),))).tokens)
         temperature = Sampling().temperature if workload.temperature is None else workload.temperature
         if (key := (temperature, *prompt)) not in memo:
-            sampler = Sampler(Sampling(temperature=temperature), SEED)
-            steps = speculate(
-                main, prompt, sampler, Policy(), vocabulary.end_tokens, ANSWER_TOKENS, time.time
+            sampling = Sampling(temperature=temperature, seed=SEED)
+            memo[key] = tokens_of(
+                steps_of(main, None, prompt, ANSWER_TOKENS, "off", sampling, vocabulary.end_tokens)
             )
-            memo[key] = tokens_of(steps)
             memo.save()
         rows = memo.rows(main, prompt, memo[key])
         yield Trace(workload.name, temperature, prompt, memo[key], vocabulary.end_tokens, rows)
@@ -94,24 +102,23 @@ class Draft:
         self._model, self._memo, self._last_rows = model, memo, (None, None)
         self.vocabulary_size, self.piece = model.vocabulary_size, Vocabulary(model.handle).piece
 
-    def top(self, text, future=()):
-        """`future` is likely to be asked about next, and costs little in the same pass."""
+    def top(self, text):
         if (key := hash(tuple(text))) not in self._memo:
-            model, whole = self._model, [*text, *future[: MAX_CHECK_ROWS - 1]]
+            model = self._model
             model.rewind(min(shared_length(model.tokens, text), len(text) - 1))
-            if len(whole) - len(model.tokens) > MAX_CHECK_ROWS:
-                model.read(text[len(model.tokens) : -1])
-            rows = model.decode(whole[len(model.tokens) :], len(whole) - len(text) + 1)
-            for end, row in enumerate(rows, len(text)):
-                ids = top_ids(row, CANDIDATES)
-                self._memo.setdefault(hash(tuple(whole[:end])), (ids.astype(np.int32), row[ids]))
+            self._keep(key, model.read(text[len(model.tokens) :]))
         return self._memo[key]
 
-    def rows(self, prompt, answer):
-        if self._last_rows[0] != (prompt, answer):
-            self._last_rows = (prompt, answer), self._memo.rows(self._model, prompt, answer)
+    def logits(self, trace):
+        """Whole rows, along the answer."""
+        if self._last_rows[0] is not trace:
+            rows = np.array(self._memo.rows(self._model, trace.prompt, trace.answer), np.float32)
+            for written, row in enumerate(rows):
+                if (key := hash((*trace.prompt, *trace.answer[:written]))) not in self._memo:
+                    self._keep(key, row)
+            self._last_rows = trace, rows
         return self._last_rows[1]
 
-    def along(self, trace):
-        whole = trace.prompt + trace.answer
-        return [self.top(whole[:end], whole[end:]) for end in range(len(trace.prompt), len(whole) + 1)]
+    def _keep(self, key, row):
+        ids = top_ids(row, CANDIDATES)
+        self._memo[key] = ids.astype(np.int32), row[ids]

@@ -17,7 +17,7 @@ class Rule(NamedTuple):
     copies: bool = False  # an n-gram match comes first
 
 
-DEFAULT = Rule(3)
+PLAIN, DEFAULT = Rule(0), Rule(3)
 RULES = DEFAULT, Rule(5), Rule(7, 0.6, True), Rule(7, 0.35, True)
 
 
@@ -42,6 +42,7 @@ def _guesses(rule, text, draft):
 
 def server_rounds(rule, trace, draft):
     """The main model's width and the draft's passes, for each round. They do not depend on the card."""
+    draft.logits(trace)
     whole, known, rounds = trace.prompt + trace.answer, len(trace.prompt) + 1, []
     while known <= len(whole):
         chain, passes = _guesses(rule, whole[:known], draft)
@@ -50,13 +51,12 @@ def server_rounds(rule, trace, draft):
     return rounds
 
 
-def server_steps(card, answers):
+def server_seconds(card, answers):
     """Its draft also reads each pass of the main model. That is counted only on a measured card."""
     main, draft = Pace(card, card.main, card.change), Pace(card, card.draft, card.draft_change)
     for rounds in answers:
         main(_PROMPT_ROWS)
-        seconds = sum(
-            main(width) + sum(map(draft, [1] * passes + [width] * any(card.draft_change)))
+        yield sum(
+            main(width) + sum(map(draft, [1] * passes + [width] * (width > 1 and any(card.draft_change))))
             for width, passes in rounds
         )
-        yield seconds / card.step_seconds

@@ -1,81 +1,88 @@
-"""The proposer protocol. An instance serves one answer. Past `known`, a text holds unverified guesses."""
+"""What a proposer is. Past its first `known` tokens, a text holds guesses that are not yet verified."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
-from outrider.decoding.head import HeadState
-from outrider.decoding.model import Clock, Logits, OnProgress, Pass, Timed
-from outrider.decoding.planning.acceptance import Candidate
-from outrider.decoding.planning.prices import DraftCost
-from outrider.decoding.proposers.spelling import Piece, no_piece
-from outrider.decoding.sampling import Sampler
+from outrider.decoding.model import OnProgress, Pass
+from outrider.decoding.sampling import Ranking, Sampler
+from outrider.settings import MAX_GUESSES
+
+Features = tuple[str, ...]  # facts that bear on a guess's chance. The first names its source
 
 
-@dataclass(frozen=True, slots=True)
-class Setup:
-    main: Timed
-    draft: Timed | None
-    sampler: Sampler
-    clock: Clock
-    prompt: Sequence[int]
-    extra_texts: Sequence[Sequence[int]] = ()  # that the answer may resemble, such as its earlier versions
-    head: HeadState | None = None
-    fixed_length: int | None = None
-    piece: Piece = no_piece
+class Candidate(NamedTuple):
+    token: int
+    features: Features
+
+
+class Bins:
+    """Makes a feature of a number."""
+
+    def __init__(self, name: str, *edges: float) -> None:
+        self._edges = edges
+        self._features = [f"{name}: under {edges[0]}", *[f"{name}: from {edge}" for edge in edges]]
+
+    def __call__(self, value: float) -> str:
+        return self._features[bisect(self._edges, value)]
 
 
 class Proposer(ABC):
-    """One that runs no model: it is asked at every place, and its guesses count as copies."""
-
-    taps: tuple[int, ...] = ()  # the main model's layers whose hidden rows `observe` wants
-
-    @classmethod
-    def create(cls, setup: Setup) -> Self | None:
-        """None if it has nothing to work with."""
-        return cls()
-
-    def resume(self, cached: int) -> int:
-        """The main model has so many tokens of the prompt. Fewer, if `observe` must see some again."""
-        return cached
-
-    def observe(self, seen: Pass) -> None:  # noqa: B027
-        """Called for every pass of the main model, the prefill's too."""
-
-    def hint(self, logits: Logits | None) -> None:  # noqa: B027
-        """The row that the text's last token was picked from. None takes it back before the next pass."""
-
-    def meanwhile(self) -> None:  # noqa: B027
-        """Called while the main model verifies: the time for work that no guess waits for."""
-
     @abstractmethod
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         """Candidates for the token after `text`."""
 
 
-class ModelProposer(Proposer):
-    """One that takes time, and is asked only when that pays. Its candidates come best first."""
+class Drafter(Proposer):
+    """A proposer that runs a model, and so takes time. It outlives an answer.
 
-    def propose(self, text: list[int], known: int) -> list[Candidate]:
-        return self.propose_along(text, known, [])[0]
+    It gives its own pick first. Within a round, each text that it is given extends the one before.
+    """
 
-    @abstractmethod
-    def propose_along(self, text: list[int], known: int, ahead: list[int]) -> list[list[Candidate]]:
-        """Candidates after `text`, then after as many tokens of `ahead` as the same pass can take."""
-
-    @abstractmethod
-    def cost(self, text: list[int]) -> DraftCost:
-        """Called as a round starts, with verified text only."""
+    depth = MAX_GUESSES  # the most guesses in a round
+    is_block = False  # a round's first pass makes all its guesses
+    taps: tuple[int, ...] = ()  # the main model's layers whose hidden rows `observe` wants
 
     @abstractmethod
-    def catch_up(self, text: list[int], count: int, on_progress: OnProgress | None = None) -> None:
-        """Read `count` tokens of the backlog."""
-
-    def skip(self, count: int) -> None:
-        """Leave `count` more tokens of the backlog unread, or with 0, none. See `DraftCost.skipped`."""
-        raise NotImplementedError
+    def start(self, sampler: Sampler, length: int | None) -> None:
+        """An answer begins, perhaps with a fixed `length`."""
 
     @abstractmethod
-    def end_round(self) -> float:
-        """The seconds spent since the last call."""
+    def passes(self, text: list[int], known: int) -> list[int]:
+        """The widths of the passes that `propose` would make now. The first reads its backlog."""
+
+    @abstractmethod
+    def prefill(self, text: list[int], known: int, count: int, on_progress: OnProgress | None) -> None:
+        """Read `count` tokens of that backlog, which is longer."""
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Empty its cache."""
+
+    def resume(self, prompt: Sequence[int], cached: int) -> int:
+        """The main model has so many tokens of the prompt. Fewer, if `observe` must see some again."""
+        return cached
+
+    def observe(self, seen: Pass, text: Sequence[int]) -> None:
+        """With `taps`, it is shown every pass of the main model, the prefill's too."""
+
+    @property
+    def is_foreign(self) -> bool:
+        """It was probably made for another model."""
+        return False
+
+
+RANKS = 8
+_CONFIDENCE = Bins("confidence", 0.25, 0.4, 0.55, 0.7, 0.85, 0.95, 0.99)
+_SHARE = Bins("share", 0.025, 0.05, 0.1, 0.18, 0.28)
+_LEAST_SHARE = 0.01  # a runner-up with less is not worth a row on any device
+
+
+def ranked(ranking: Ranking, *features: str) -> list[Candidate]:
+    """A model's pick, which has the `features` too, then its runners-up."""
+    (pick, confidence), *others = zip(*ranking, strict=True)
+    return [
+        Candidate(pick, ("draft", _CONFIDENCE(confidence), *features)),
+        *[Candidate(token, ("runner-up", _SHARE(share))) for token, share in others if share > _LEAST_SHARE],
+    ]

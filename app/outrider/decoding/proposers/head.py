@@ -1,103 +1,75 @@
-"""A trained head as proposer: hands it the main model's hidden rows, and times every pass."""
+"""A trained head, which guesses from the main model's hidden rows."""
 
-from typing import Self
+from collections.abc import Sequence
 
-from outrider.decoding.head import HeadState
 from outrider.decoding.model import Logits, OnProgress, Pass
-from outrider.decoding.planning.acceptance import RANKS, Candidate, ranked
-from outrider.decoding.planning.prices import DraftCost
-from outrider.decoding.planning.schedule import PROBE_TOKENS
-from outrider.decoding.proposers.base import Setup
-from outrider.decoding.proposers.timed import TimedProposer
+from outrider.decoding.proposers.base import RANKS, Bins, Candidate, Drafter, ranked
+from outrider.decoding.proposers.head_state import HeadNetwork, HeadState
+from outrider.decoding.sampling import Sampler
 from outrider.settings import HEAD_BATCH_TOKENS
 
 _WIDEST_BEGINNING = 8  # entries; some heads work out logits for each of them
-_LAST_PLACE = 7
-_LEAST_RANKS = 3
+_FOREIGN_AFTER, _LUCK = 10, 0.05  # rounds, and the share of first guesses that any head gets right
+# A later guess rests on the head's own rows, and is the less sure the further it is.
+_PLACE, _STRAYED_PLACE = Bins("head place", *range(1, 8)), Bins("strayed place", *range(1, 8))
 
 
-class HeadProposer(TimedProposer):
-    def __init__(self, state: HeadState, setup: Setup) -> None:
-        super().__init__(state.costs, setup)
-        self._state, self._head, self.taps = state, state.head, state.head.taps
-        self._depth = min(self._head.depth, setup.fixed_length or self._head.depth)
+class HeadProposer(Drafter):
+    def __init__(self, network: HeadNetwork, context_size: int) -> None:
+        self.network, self.state, self._context_size = network, HeadState(network), context_size
+        self.taps, self.depth, self.is_block = network.taps, network.depth, network.is_block
+        self.tries = self.hits = 0  # first guesses of a round, since it was loaded
         self._logits: Logits
-        self._followed: int | None = None  # how many of this round's guesses the head has taken in
+        self._followed: int | None = None  # how many of this round's guesses it has taken in
         self._first_guess: tuple[int, int] | None = None  # its position, and the token
 
-    @classmethod
-    def create(cls, setup: Setup) -> Self | None:
-        return cls(setup.head, setup) if setup.head else None
+    @property
+    def is_foreign(self) -> bool:
+        """No header shows a head that was made for another model of the same shape."""
+        return self.tries >= _FOREIGN_AFTER and self.hits < _LUCK * self.tries
 
-    def resume(self, cached: int) -> int:
-        needed = self._state.resume(self._setup.prompt)
+    def start(self, sampler: Sampler, length: int | None) -> None:
+        self._sampler, self._first_guess = sampler, None
+        self.depth = min(self.network.depth, length or self.network.depth)
+
+    def resume(self, prompt: Sequence[int], cached: int) -> int:
+        needed = self.state.resume(prompt)
         # One row is worth reading again. After a longer gap the head starts empty, and guesses less well.
         return needed if needed == cached - 1 else cached
 
-    def observe(self, seen: Pass) -> None:
-        state = self._state
-        state.note(seen, self._setup.main.model.tokens)
-        # Rows cannot be had later, so even a resting head takes them in, at the price of a long read.
-        while state.unread > HEAD_BATCH_TOKENS:
-            self._read(HEAD_BATCH_TOKENS)
-        if len(state.text) <= len(self._setup.prompt):
-            self.end_round()  # the prompt's time is no part of any round's
-            self.meanwhile()
+    def observe(self, seen: Pass, text: Sequence[int]) -> None:
+        if self._first_guess and self._first_guess[0] < len(text):
+            self.tries += 1
+            self.hits += text[self._first_guess[0]] == self._first_guess[1]
+        self._followed = self._first_guess = None
+        self.state.note(seen, text)
+        while self.state.unread > HEAD_BATCH_TOKENS:  # even at rest: rows cannot be had later
+            self.state.read(HEAD_BATCH_TOKENS)
 
-    def propose_along(self, text: list[int], known: int, ahead: list[int]) -> list[list[Candidate]]:
-        head = self._head
+    def passes(self, text: list[int], known: int) -> list[int]:
+        steps = [] if self.is_block else [1] * (len(text) - known - (self._followed or 0))
+        return steps if self._followed is not None else [self._backlog, *steps]
+
+    def prefill(self, text: list[int], known: int, count: int, on_progress: OnProgress | None) -> None:
+        self.state.read(count)
+
+    def propose(self, text: list[int], known: int) -> list[Candidate]:
         if self._followed is None:
-            self._begin(text[known - 1])
+            if self._backlog > _WIDEST_BEGINNING:
+                self.state.read(self._backlog - 1)
+            self._logits = self.state.begin(text[known - 1], min(self.depth, self._context_size - known))
         for token in text[known + (self._followed or 0) :]:
-            began = self._setup.clock()
-            self._logits = head.step(token)
-            if not head.is_block:
-                self._ran(1, len(text), began)
+            self._logits = self.network.step(token)
         self._followed = place = len(text) - known
-        # The further along, the fewer runners-up have the odds to pay for a row.
-        found = ranked(*self._setup.sampler.ranking(self._logits, text, max(RANKS - place, _LEAST_RANKS)))
-        token, clues = found[0]
-        if place:  # it now rests on the head's own rows, and is the less sure the further it is
-            clue = "strayed place" if head.strayed else "head place", min(place, _LAST_PLACE)
-            found[0] = Candidate(token, (*clues, clue))
-        else:
-            self._first_guess = known, token
-        return [found]
+        feature = (_STRAYED_PLACE if self.network.strayed else _PLACE)(place)
+        candidates = ranked(self._sampler.ranking(self._logits, text, RANKS), feature)
+        if not place:
+            self._first_guess = known, candidates[0].token
+        return candidates
 
-    def cost(self, text: list[int]) -> DraftCost:
-        state, costs, known = self._state, self._costs, len(text)
-        self._followed = None
-        if self._first_guess:
-            position, token = self._first_guess
-            state.tries += 1
-            state.hits += text[position] == token
-        self._first_guess = None
-        load, unread = self._setup.main.costs.load, max(state.unread, 1) if self._head.has_entries else 1
-        step = costs.seconds(1, known) * load
-        debt = costs.seconds(unread, known) * load - step if unread > 1 else 0.0
-        bulk = costs.seconds(HEAD_BATCH_TOKENS, known) * load / HEAD_BATCH_TOKENS * self._head.has_entries
-        further = 0.0 if self._head.is_block else step
-        # Auto tries a draft out on a backlog longer than a probe. A head has no use for text without rows.
-        backlog = min(state.unread, PROBE_TOKENS)
-        return DraftCost(step, further, further, backlog, max(debt, 0.0), bulk, self._most(known))
+    def clear(self) -> None:
+        self.state.reset()
 
-    def catch_up(self, text: list[int], count: int, on_progress: OnProgress | None = None) -> None:
-        self._begin(text[-1])
-
-    def _most(self, known: int) -> int:
-        return min(self._depth, self._setup.main.model.context_size - known)
-
-    def _read(self, count: int) -> None:
-        position, began = len(self._state.text) - self._state.unread, self._setup.clock()
-        self._state.read(count)
-        if self._head.has_entries:
-            self._ran(count, max(position, 0), began)
-
-    def _begin(self, newest: int) -> None:
-        state, began = self._state, self._setup.clock()
-        width = max(state.unread, 1) if self._head.has_entries else 1
-        if width > _WIDEST_BEGINNING:
-            state.read(width - 1)
-        self._logits = state.begin(newest, self._most(len(state.text) + 1))
-        self._followed = 0
-        self._ran(width, len(state.text), began)
+    @property
+    def _backlog(self) -> int:
+        return max(self.state.unread, 1) if self.network.has_entries else 1

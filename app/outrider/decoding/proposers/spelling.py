@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from outrider.decoding.planning.odds import CLUES, Clues
-
 Piece = Callable[[int], bytes]  # a token's text
 
-# The first that fits. A script without spaces fits none, and so gives no clue.
+# The first that fits. A script without spaces fits none.
 _KINDS = {
     "stop": rb".*\n| ?[^\w\s]*[.!?:]$",
     "space": rb"\s+$",
@@ -19,17 +17,16 @@ _KINDS = {
     "word": rb" ",
 }
 _KIND = re.compile(b"|".join(b"(%b)" % pattern for pattern in _KINDS.values()))
-# The last row and column are for a token of no kind.
-_BY_KINDS: list[list[Clues]] = [[(clue,) for clue in CLUES[f"after {name}"]] + [()] for name in _KINDS]
-_BY_KINDS.append([()] * (len(_KINDS) + 1))
+_NAMES = [*_KINDS, "other"]
+_FEATURES = [[f"{before} then {after}" for after in _NAMES] for before in _NAMES]
 
 
 def no_piece(token: int) -> bytes:
     return b""
 
 
-def spelling_clues(piece: bytes, follower: bytes) -> Clues:
-    return _BY_KINDS[_kind(piece)][_kind(follower)]
+def spelling(piece: bytes, follower: bytes) -> str:
+    return _FEATURES[_kind(piece)][_kind(follower)]
 
 
 @cache

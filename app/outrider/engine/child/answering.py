@@ -8,16 +8,14 @@ from dataclasses import replace
 from outrider.decoding.decoder import Decoder
 from outrider.decoding.records import Stop
 from outrider.engine.child.constraining import check_answer, constraint_for
-from outrider.engine.child.resident import Resident
 from outrider.engine.child.rounds import Rounds
 from outrider.engine.child.stop_strings import StopStrings
 from outrider.engine.requests import Generate
 from outrider.errors import CancelledError
 from outrider.prompting.builder import BuiltPrompt
-from outrider.records import Answer, Event, Progress, PromptFacts
+from outrider.records import Answer, Event, Placement, Progress, PromptFacts
 from outrider.runtime.kernels.sampling import quick_sampler
 from outrider.runtime.vocabulary import Vocabulary
-from outrider.settings import MAX_CHECK_ROWS
 
 clock = time.perf_counter
 
@@ -32,9 +30,9 @@ def facts_of(prompt: BuiltPrompt, context: int) -> PromptFacts:
     )
 
 
-def holders(residents: Sequence[Resident]) -> tuple[str, ...]:
+def holders(placements: Sequence[Sequence[Placement]]) -> tuple[str, ...]:
     """The names of the devices that hold layers."""
-    places = [each for one in residents for each in one.model.placements if each.layers]
+    places = [each for model in placements for each in model if each.layers]
     return tuple({each.device_id: each.device_name for each in places}.values())
 
 
@@ -50,8 +48,8 @@ def write_answer(
     sampling, constraint = request.sampling.seeded(), constraint_for(prompt, vocabulary)
     sampler = quick_sampler(sampling, sampling.seed or 0, len(prompt.tokens), constraint)
     main = decoder.main
-    costs = tuple(main.costs.seconds(width, len(prompt.tokens)) for width in range(1, MAX_CHECK_ROWS + 1))
-    emit(facts := replace(facts_of(prompt, main.model.context_size), check_costs=costs))
+    costs = tuple(decoder.costs.table().tolist())
+    emit(facts := replace(facts_of(prompt, main.context_size), check_costs=costs))
     # A marker that is an end token needs no stop string: a model that spells it out is talking about it.
     turn_end = "" if prompt.turn_end in vocabulary.end_texts else prompt.turn_end
     stops = StopStrings([*prompt.stops, turn_end], request.stop, prompt.reader())
@@ -70,7 +68,7 @@ def write_answer(
         request.max_tokens,
         report,
         request.isolated,
-        _extra_texts(request, vocabulary, main.model.context_size),
+        _extra_texts(request, vocabulary, main.context_size),
         rounds.send,
         vocabulary.piece,
     )
@@ -85,7 +83,7 @@ def write_answer(
                 stop = "end"
                 break
             # After the first, a round is sent while the card verifies the next, if that is soon.
-            if not rounds.sent or not main.model.offloaded or step.seconds > _UNNOTICED_SECONDS:
+            if not rounds.sent or not main.traits.host_idle or step.seconds > _UNNOTICED_SECONDS:
                 rounds.send()
     except CancelledError:
         pass

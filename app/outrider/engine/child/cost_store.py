@@ -4,31 +4,36 @@ import contextlib
 import hashlib
 import json
 import platform
-from pathlib import Path
+from collections.abc import Sequence
 
 from outrider import paths
-from outrider.decoding.planning.costs import CostCurve
+from outrider.decoding.planner.costs import CostCurve
 from outrider.files import write_text
+from outrider.hardware.device import Placement
+from outrider.runtime.kernels.choice import inexact_nodes
+from outrider.runtime.library import llama
 from outrider.settings import ModelSettings
 
-_FORMAT = 3
+_FORMAT = 4  # it is part of a file's name, so files of another format are never opened
 
 
-def cost_file(settings: ModelSettings, *circumstances: object) -> Path:
-    status = settings.path.stat()
-    identity = (_FORMAT, platform.node(), settings, status.st_size, status.st_mtime_ns, circumstances)
-    return (
-        paths.cache_folder() / "costs" / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]}.json"
-    )
+class CostFile:
+    def __init__(
+        self, settings: ModelSettings, role: str, threads: int, placements: Sequence[Placement]
+    ) -> None:
+        status = settings.path.stat()
+        model = settings, status.st_size, status.st_mtime_ns, role
+        machine = platform.node(), threads, [(each.device_name, each.layers) for each in placements]
+        build = llama.__version__, llama.llama_print_system_info(), inexact_nodes() is None
+        name = hashlib.sha256(ascii((_FORMAT, model, machine, build)).encode()).hexdigest()[:24]
+        self._path = paths.cache_folder() / "costs" / f"{name}.json"
 
+    def read(self) -> CostCurve | None:
+        try:
+            return CostCurve.from_json(json.loads(self._path.read_bytes()))
+        except (OSError, ValueError, KeyError, TypeError):
+            return None  # it is measured again
 
-def recall(path: Path) -> CostCurve | None:
-    try:
-        return CostCurve.from_json(json.loads(path.read_bytes()))
-    except (OSError, ValueError, KeyError, TypeError):
-        return None  # it is measured again
-
-
-def remember(path: Path, curve: CostCurve) -> None:
-    with contextlib.suppress(OSError):  # a full disk must not cost the user an answer
-        write_text(path, json.dumps(curve.to_json()))
+    def write(self, curve: CostCurve) -> None:
+        with contextlib.suppress(OSError):  # a full disk must not cost the user an answer
+            write_text(self._path, json.dumps(curve.to_json()))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from outrider.decoding.model import shared_length
-from outrider.decoding.planning.costs import CostCurve
+from outrider.decoding.planner.costs import CostCurve
 from outrider.fit.estimate.plan import HOST_HEADROOM, saved_cache_limit
 from outrider.hardware.device import HOST_ID
 from outrider.hardware.host import host_device
@@ -148,7 +148,7 @@ class SavedCaches:
     def _is_read_sooner(self, size: int) -> bool:
         if not (self._remote_costs and self._bytes_per_second):
             return False
-        return self._remote_costs.seconds(len(self._main.tokens), 0) < 2 * size / self._bytes_per_second
+        return self._remote_costs.seconds(len(self._main.tokens)) < 2 * size / self._bytes_per_second
 
 
 def _is_left(held: Conversation | None, tokens: Sequence[int], reusable: int, new: Conversation) -> bool:

@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from outrider.decoding.calibration import calibrate
-from outrider.decoding.head import HeadState
+from outrider.decoding.drafting import TimedDrafter
+from outrider.decoding.planner.prediction import head_gains, replayed_gain, round_cost, steady_gains
 from outrider.decoding.sampling import Sampler
 from outrider.engine.child.dispatch import handle
-from outrider.engine.child.prediction import LENGTHS, head_gains, likely_best_length, predicted_gain
 from outrider.engine.measuring import CheckRoom, DescribeLoad, LoadFacts, ScoreDraft, TimeEveryWidth
 from outrider.errors import InputError
 from outrider.fit.estimate.fallback import plan_to_load
 from outrider.fit.estimate.prepare import ask, prepare_load
 from outrider.records import Progress
-from outrider.settings import MAX_CHECK_ROWS
+from outrider.settings import MAX_CHECK_ROWS, MAX_GUESSES
 from outrider.units import size_text
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _MAIN_WIDTHS = (*range(1, 10), 12, 16, *range(1, 12), 20, 24, 32, 13, 14, 15, 28)
 _MAIN_SECONDS, _DRAFT_SECONDS = 6.0, 1.0
 _DRAFT_WIDTHS = (1, 1, 2) * 6
-_USUAL_AGREEMENT, _USUAL_POSITION = 0.7, 512
+_LENGTHS = range(1, MAX_GUESSES + 1)
+_USUAL_AGREEMENT = 0.7
 _LONGEST_CHAIN = 7  # that a head which feeds itself is tried at
 
 
@@ -52,10 +53,10 @@ def check_room(request: CheckRoom, session: "Session") -> None:
 @handle.register(ScoreDraft)
 def score_draft(request: ScoreDraft, session: "Session") -> tuple[float, dict[int, float]]:
     models, answer = session.models, request.answer
-    if models.head:
-        return _score_head(request, session, models.head.state)
     assert models.draft
-    model, costs = models.draft.model, models.draft.costs
+    model, costs = models.draft.model, models.draft.timed.costs
+    if not model:
+        return _score_head(request, session, models.draft.timed)
     prompt = list(models.prompts.build(request.prompt).tokens)
     text, shared = prompt + answer, min(model.vocabulary_size, models.main.model.vocabulary_size)
     readable = [token if token < shared else 0 for token in text[:-1]]
@@ -70,19 +71,22 @@ def score_draft(request: ScoreDraft, session: "Session") -> tuple[float, dict[in
         session.emit(Progress("Scoring", len(hits) / len(answer)))
         batch = readable[start : start + MAX_CHECK_ROWS]
         for position, row in enumerate(model.decode(batch, len(batch)), start + 1):
-            hits.append(sampler.guess(row[:shared], text[:position])[0] == text[position])
+            hits.append(sampler.ranking(row[:shared], text[:position], 1)[0][0] == text[position])
     gains = {
-        length: predicted_gain(hits, len(prompt), length, models.main.costs.seconds, costs.seconds)
-        for length in LENGTHS
+        length: replayed_gain(hits, len(prompt), length, models.main.costs.seconds, costs.seconds)
+        for length in _LENGTHS
     }
     return sum(hits[1:]) / len(hits[1:]), gains
 
 
-def _score_head(request: ScoreDraft, session: "Session", state: HeadState) -> tuple[float, dict[int, float]]:
+def _score_head(
+    request: ScoreDraft, session: "Session", timed: TimedDrafter
+) -> tuple[float, dict[int, float]]:
     """A head's later guesses rest on its own earlier ones, so it has to write the answer."""
-    models, head, count = session.models, state.head, len(request.answer)
+    models, head, count = session.models, timed.drafter, len(request.answer)
     prompt = models.prompts.build(request.prompt).tokens
     sampler = Sampler(request.sampling, request.sampling.seed or 0)
+    timed.start(sampler, None)  # its whole depth
     length = head.depth if head.is_block else min(head.depth, _LONGEST_CHAIN)
     models.caches.set_aside()
     rounds, written = [], 0
@@ -90,7 +94,7 @@ def _score_head(request: ScoreDraft, session: "Session", state: HeadState) -> tu
         written += len(step.tokens)
         session.emit(Progress("Scoring", written / count))
         rounds.append((len(step.proposal.tokens), len(step.accepted)))
-    return head_gains(rounds, len(prompt), head.is_block, models.main.costs.seconds, state.costs.seconds)
+    return head_gains(rounds, head.is_block, models.main.costs.seconds, timed.costs.seconds)
 
 
 @handle.register(DescribeLoad)
@@ -99,7 +103,8 @@ def describe_load(request: DescribeLoad, session: "Session") -> LoadFacts:
     backends = session.backends(settings.remotes)
     if settings != loaded:
         settings = prepare_load(settings, [each.device for each in backends])
-    if settings == loaded and (draft := session.models.draft):
-        costs = session.models.main.costs.seconds, draft.costs.seconds
-        length = likely_best_length(_USUAL_AGREEMENT, _USUAL_POSITION, *costs)
+    if settings == loaded and (draft := session.models.draft) and draft.model:
+        costs = session.models.main.costs.seconds, draft.timed.costs.seconds
+        gains = steady_gains(_USUAL_AGREEMENT, [round_cost(each, *costs) for each in (0, *_LENGTHS)])
+        length = max(_LENGTHS, key=gains.__getitem__)
     return LoadFacts(settings, {each.device.id: each.name for each in backends}, length)

@@ -9,7 +9,7 @@ from outrider.decoding.decoder import Decoder
 from outrider.engine.child import answering
 from outrider.engine.child.dispatch import handle
 from outrider.engine.child.resident import Resident
-from outrider.engine.child.resident_head import ResidentHead
+from outrider.engine.child.resident_draft import ResidentDraft, load_draft
 from outrider.engine.child.saved_caches import Conversation, SavedCaches
 from outrider.engine.dry_run import checked
 from outrider.engine.requests import CountPrompt, Generate, Load, ReadAhead, Request, SwapDraft
@@ -32,6 +32,7 @@ from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, check
 CONNECT_SECONDS = 10.0
 _LONG_SILENCE_SECONDS = 180.0
 _LEAST_SILENCE_SECONDS, _STALL_FACTOR = 10.0, 10
+_DOUBLING_DEPTH = 4096  # tokens of context that may make a pass twice as slow
 
 
 @dataclass(slots=True)
@@ -40,8 +41,7 @@ class Models:
     main: Resident
     vocabulary: Vocabulary
     prompts: PromptBuilder
-    draft: Resident | None = None
-    head: ResidentHead | None = None  # in the draft's place
+    draft: ResidentDraft | None = None
     caches: SavedCaches = field(init=False)
 
     def __post_init__(self) -> None:
@@ -50,10 +50,8 @@ class Models:
     def drop_draft(self) -> None:
         if self.draft:
             self.caches.use_draft(None)
-            self.draft.model.close()
-        if self.head:
-            self.head.context.close()
-        self.draft, self.head, self.settings = None, None, replace(self.settings, draft=None)
+            self.draft.close()
+        self.draft, self.settings = None, replace(self.settings, draft=None)
 
 
 class Session:
@@ -73,18 +71,17 @@ class Session:
 
     @property
     def decoder(self) -> Decoder:
-        models, head = self.models, self.models.head.state if self.models.head else None
-        self._decoder = self._decoder or Decoder(models.main, models.draft, answering.clock, head)
+        main, draft = self.models.main, self.models.draft.timed if self.models.draft else None
+        self._decoder = self._decoder or Decoder(main.model, main.costs, draft, answering.clock)
         return self._decoder
 
     @property
     def loaded(self) -> Loaded | None:
         if (models := self._models) is None:
             return None
-        placements = models.main.model.placements, models.draft.model.placements if models.draft else ()
         return Loaded(
             models.settings,
-            *(models.head.placements if models.head else placements),
+            *(models.draft.placements if models.draft else (models.main.model.placements, ())),
             models.vocabulary.template is not None,
             models.prompts.can_switch_thinking,
             models.main.same_bits,
@@ -103,7 +100,6 @@ class Session:
         check_speculation(request.speculation, models.settings.draft is not None)
         if request.max_tokens is not None and request.max_tokens < 1:
             raise InputError(f"The token limit must be 1 or more, not {request.max_tokens}.")
-        residents = [models.main, models.draft] if models.draft else [models.main]
         owner = None if request.isolated else request.owner
         if owner is None:
             models.caches.set_aside()
@@ -112,16 +108,17 @@ class Session:
         if owner is not None:
             models.caches.turn_to(Conversation(owner, request.prompt.messages), prompt.tokens)
         cached = 0 if request.isolated else models.main.model.reusable(prompt.tokens)
-        emit = self._watched(residents) if models.settings.remotes else self.emit
-        holders = answering.holders(residents)
+        emit = self._watched() if models.settings.remotes else self.emit
+        holders = answering.holders(
+            models.draft.placements if models.draft else [models.main.model.placements]
+        )
         answer = answering.write_answer(
             request, prompt, began, self.decoder, models.vocabulary, holders, emit
         )
         if request.speculation != "off":
-            for resident in residents:
-                resident.remember_costs()
-            if models.head:
-                models.head.remember_costs()
+            models.main.remember_costs()
+            if models.draft:
+                models.draft.cost_file.write(models.draft.timed.costs)
         return replace(answer, cached_tokens=cached)
 
     def load(self, asked: LoadSettings) -> None:
@@ -168,11 +165,8 @@ class Session:
         if self._stop_flag.value:
             raise CancelledError
         engine = self._backends, self._stop_flag, self.emit
-        if head:
-            models.head = ResidentHead(head, settings, models.main.model, *engine)
-        else:
-            models.draft = Resident("draft", settings.draft, settings, *engine)
-            models.caches.use_draft(models.draft.model)
+        models.draft = load_draft(settings, head, models.main.model, *engine)
+        models.caches.use_draft(models.draft.model)
         models.settings = replace(models.settings, draft=settings.draft)
 
     def backends(self, remotes: Sequence[str]) -> list[devices.Backend]:
@@ -198,19 +192,22 @@ class Session:
             )
             self.emit(Deadline(seconds, message))
 
-    def _watched(self, residents: Sequence[Resident]) -> Callable[[Event], None]:
+    def _watched(self) -> Callable[[Event], None]:
         """An `emit` that also tells the client how long a pass may take before it counts as stalled."""
+        main, draft = self.models.main, self.models.draft
+        curves = [main.costs, draft.timed.costs] if draft else [main.costs]
 
         def expect(width: int) -> None:
-            expected = sum(each.costs.seconds(width, len(each.model.tokens)) for each in residents)
+            depth = 1 + len(main.model.tokens) / _DOUBLING_DEPTH
+            expected = depth * sum(each.seconds(width) for each in curves)
             seconds = max(_LEAST_SILENCE_SECONDS, _STALL_FACTOR * expected)
             self._expect_news_within(seconds, self.models.settings.remotes)
 
         def emit(event: Event) -> None:
             self.emit(event)
-            expect(2 * MAX_CHECK_ROWS if isinstance(event, Round) else residents[0].model.chunk_size)
+            expect(2 * MAX_CHECK_ROWS if isinstance(event, Round) else main.model.chunk_size)
 
-        expect(residents[0].model.chunk_size)
+        expect(main.model.chunk_size)
         return emit
 
 

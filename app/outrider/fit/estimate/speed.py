@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass, replace
 
+from outrider.decoding.planner.prediction import steady_gains
 from outrider.fit.estimate.curves import curve_for
 from outrider.fit.estimate.measured import Measured, Text
 from outrider.fit.estimate.memory import Usage, blocks_with_host_experts
@@ -109,7 +110,7 @@ def estimate_speeds(question: Question, plan: Plan, measured: Measured | None = 
                     min(seen) / main.tokens_per_second, max(seen) / main.tokens_per_second, True
                 )
             else:
-                gains[text] = Gain(_gain(poor, costs), _gain(good, costs), False)
+                gains[text] = Gain(max(steady_gains(poor, costs)), max(steady_gains(good, costs)), False)
     return Speeds(main, draft, gains)
 
 
@@ -138,8 +139,3 @@ def _check_costs(shape: Shape, plan: Plan, step: dict[str, float] | None) -> lis
         sum(share * curve.cost(1 + guesses) for share, curve in shares)
         for guesses in range(_MOST_GUESSES + 1)
     ]
-
-
-def _gain(kept: float, costs: list[float]) -> float:
-    """At the best length. No guess at all is one of them, as it is for the planner."""
-    return max((1 - kept ** (guesses + 1)) / (1 - kept) / cost for guesses, cost in enumerate(costs))

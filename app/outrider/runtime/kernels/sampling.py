@@ -8,7 +8,7 @@ from functools import partial
 from outrider.decoding import noise
 from outrider.decoding.constraint import Constraint
 from outrider.decoding.model import Logits
-from outrider.decoding.sampling import Ranking, Rules, Sampler, ShortCut
+from outrider.decoding.sampling import Ranking, Sampler, ShortCut, ShortCutRules
 from outrider.runtime.kernels import plugin
 from outrider.settings import Sampling
 
@@ -18,7 +18,7 @@ _MOST_RANKS = 8
 class _Contest(ctypes.Structure):
     _fields_ = (
         ("mixed_seed", c_uint64),
-        *[(name, c_double) for name in Rules._fields[1:-1]],
+        *[(name, c_double) for name in ShortCutRules._fields[1:-1]],
         ("top_k", c_int64),
         ("tokens", c_int32 * _MOST_RANKS),
         ("shares", c_double * _MOST_RANKS),
@@ -26,7 +26,7 @@ class _Contest(ctypes.Structure):
 
 
 class Contest:
-    def __init__(self, own: plugin.Plugin, rules: Rules) -> None:
+    def __init__(self, own: plugin.Plugin, rules: ShortCutRules) -> None:
         contest = _Contest(*rules)
         self._run = partial(own.contest, ctypes.byref(contest))
         self._tokens, self._shares = contest.tokens, contest.shares
@@ -36,7 +36,7 @@ class Contest:
         return (self._tokens[:count], self._shares[:count]) if count else None
 
 
-def short_cut(rules: Rules) -> ShortCut | None:
+def short_cut(rules: ShortCutRules) -> ShortCut | None:
     return Contest(own, rules) if (own := _in_use()) else None
 
 

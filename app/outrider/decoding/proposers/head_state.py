@@ -9,14 +9,11 @@ from typing import Protocol
 
 import numpy as np
 
-from outrider.decoding.model import Clock, Hidden, Logits, Pass, shared_length
-from outrider.decoding.planning.costs import CostCurve
-from outrider.settings import HEAD_BATCH_TOKENS, HEAD_KEPT_ROWS
-
-_FOREIGN_AFTER, _LUCK = 10, 0.05  # rounds, and the share of first guesses that any head gets right
+from outrider.decoding.model import Hidden, Logits, Pass, shared_length
+from outrider.settings import HEAD_KEPT_ROWS
 
 
-class Head(Protocol):
+class HeadNetwork(Protocol):
     taps: tuple[int, ...]
     width: int  # of a row, with the taps side by side
     depth: int  # the most guesses in a round
@@ -42,9 +39,8 @@ class Head(Protocol):
 class HeadState:
     """Keeps a head's entries in step with the text. Rows wait here until a guess needs them."""
 
-    def __init__(self, head: Head, costs: CostCurve) -> None:
-        self.head, self.costs = head, costs
-        self.tries = self.hits = 0  # first guesses of a round, since it was loaded
+    def __init__(self, network: HeadNetwork) -> None:
+        self.network = network
         self.text: list[int] = []  # whose rows have been seen
         self._rows: list[Hidden] = []  # of the text's last tokens
         self._newest: Hidden  # the last pass's rows
@@ -56,18 +52,13 @@ class HeadState:
     def unread(self) -> int:
         return len(self.text) - self._read
 
-    @property
-    def is_foreign(self) -> bool:
-        """It was probably made for another model of the same shape, which no header shows."""
-        return self.tries >= _FOREIGN_AFTER and self.hits < _LUCK * self.tries
-
     def reset(self) -> None:
         self._restart([])
 
     def resume(self, prompt: Sequence[int]) -> int:
         """Go back to where `prompt` differs. Returns the first token whose row is needed."""
         keep = min(shared_length(self.text, prompt), len(prompt) - 1)
-        self._read = min(self._read, keep - (self.head.has_entries and not self.head.is_block))
+        self._read = min(self._read, keep - (self.network.has_entries and not self.network.is_block))
         first = len(self.text) - len(self._rows)
         if not keep or self._read < self._origin:
             self._restart(prompt[: max(keep - 1, 0)])
@@ -90,14 +81,14 @@ class HeadState:
 
     def read(self, count: int) -> None:
         """Make so many more entries, none of them the newest."""
-        head, index = self.head, self._read
+        head, index = self.network, self._read
         if head.has_entries:
             head.cut(index)
             head.read(index, self.text[index + 1 : index + count + 1], self._stacked(index, count))
         self._advance(index + count)
 
     def begin(self, newest: int, most: int) -> Logits:
-        head, end = self.head, len(self.text)
+        head, end = self.network, len(self.text)
         index = min(self._read, end - 1) if head.has_entries else end - 1
         head.cut(index)
         logits = head.begin(index, [*self.text[index + 1 :], newest], self._stacked(index, end - index), most)
@@ -116,25 +107,7 @@ class HeadState:
 
     def _restart(self, text: Sequence[int]) -> None:
         """Start empty, after a text whose rows are not to be had."""
-        self.head.cut(None)
+        self.network.cut(None)
         self.text = list(text)
-        self._origin = self._read = len(text) or self.head.first_entry
-        self._rows = [np.zeros(self.head.width, np.float32)] * self.unread
-
-
-def time_head(state: HeadState, index: int, clock: Clock) -> None:
-    """Teach the cost curve a few passes, with entries from `index` on. Leaves the head empty."""
-    head = state.head
-    for width in (1, 4, 2, 8, 1, HEAD_BATCH_TOKENS) if head.has_entries else (1, 1):
-        tokens, rows, times = [0] * width, np.ones((width, head.width), np.float32), []
-        for _ in range(2):  # a width's first pass may compile kernels or page weights in
-            head.cut(None)
-            began = clock()
-            if width < HEAD_BATCH_TOKENS:
-                head.begin(index, tokens, rows, head.depth)
-            else:
-                head.read(index, tokens, rows)
-            times.append(clock() - began)
-        state.costs.stalled(width, times[0], min(times))
-        state.costs.observe(width, 0, min(times))
-    state.reset()
+        self._origin = self._read = len(text) or self.network.first_entry
+        self._rows = [np.zeros(self.network.width, np.float32)] * self.unread

@@ -1,0 +1,83 @@
+"""One round's guesses. A node's survival is the chance that it and all before it are accepted."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+
+from outrider.decoding.planner.acceptance import Scored
+from outrider.decoding.records import Origin, Proposal
+
+_LEAST_SURVIVAL = 0.02  # a guess with less is not worth our own time, even in a row that is free
+
+
+@dataclass(slots=True, eq=False)
+class GuessNode:
+    path: tuple[int, ...] = ()  # the guesses from the text to here
+    survival: float = 1.0
+    origin: Origin = Origin.MAIN
+    # The candidates for the next token.
+    copies: list[Scored] = field(default_factory=list)
+    drafted: list[Scored] = field(default_factory=list)
+
+
+class GuessTree:
+    """Grows likeliest first. No node is likelier than its parent, so any first few make the best tree."""
+
+    def __init__(self, size: int, depth: int, branches: int, end_tokens: Container[int]) -> None:
+        self.nodes = {(): GuessNode()}  # by path, from the root on
+        self.depth, self._size, self._branches, self._end_tokens = depth, size, branches, end_tokens
+
+    @property
+    def can_branch(self) -> bool:
+        return self._branches > 1
+
+    def __len__(self) -> int:
+        return len(self.nodes) - 1
+
+    def grow(self) -> Iterator[GuessNode]:
+        """Yields each node that could have children, for the caller to give it candidates."""
+        frontier: list[tuple[float, int, tuple[int, ...], Origin]] = []
+        node, order, parents, spare = self.nodes[()], count(), set(), self._branches - 1
+        while len(self) < self._size:
+            if len(node.path) < self.depth:
+                yield node
+            for each in node.drafted or node.copies:
+                # An end needs no row: nothing follows it.
+                if (
+                    survival := node.survival * each.chance
+                ) > _LEAST_SURVIVAL and each.token not in self._end_tokens:
+                    heappush(frontier, (-survival, next(order), (*node.path, each.token), each.origin))
+            while frontier and (
+                frontier[0][2] in self.nodes or (frontier[0][2][:-1] in parents and not spare)
+            ):
+                heappop(frontier)
+            if not frontier:
+                return
+            survival, _, path, origin = heappop(frontier)
+            spare -= path[:-1] in parents  # a second child opens a branch
+            parents.add(path[:-1])
+            node = self.nodes[path] = GuessNode(path, -survival, origin)
+
+    def survivals(self) -> list[float]:
+        return [node.survival for node in self.nodes.values()][1:]
+
+    def along(self, tokens: Sequence[int]) -> Iterator[tuple[GuessNode, int]]:
+        """Each of the tokens that came, with the node before it, as far as the tree had foreseen them."""
+        for place, token in enumerate(tokens):
+            yield self.nodes.get(tuple(tokens[:place])) or GuessNode(), token
+
+    def proposal(self, rows: int) -> Proposal:
+        """The likeliest guesses that fit: the chain of first children, then the leaves, then padding."""
+        chain: list[GuessNode] = []
+        leaves: list[GuessNode] = []
+        for node in list(self.nodes.values())[1 : rows + 1]:
+            (chain if node.path[:-1] == (chain[-1].path if chain else ()) else leaves).append(node)
+        nodes = chain + leaves
+        places = {node.path: place for place, node in enumerate(nodes)}
+        tokens, parents = (
+            [node.path[-1] for node in nodes],
+            [places.get(node.path[:-1], -1) for node in nodes],
+        )
+        origins = tuple([node.origin for node in nodes])
+        return Proposal(tokens, parents, origins, rows - len(nodes), leaves=len(leaves))

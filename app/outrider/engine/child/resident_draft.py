@@ -1,0 +1,89 @@
+"""What guesses for the main model in the engine: a draft, or a trained head in its place."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from outrider.decoding.calibration import time_head
+from outrider.decoding.drafting import TimedDrafter
+from outrider.decoding.planner.costs import CostCurve
+from outrider.decoding.proposers.draft import DraftProposer
+from outrider.decoding.proposers.head import HeadProposer
+from outrider.engine.child.cost_store import CostFile
+from outrider.engine.child.resident import COMPILING, Resident
+from outrider.models.gguf.heads import HeadInfo
+from outrider.records import Placement, Progress
+from outrider.runtime.devices import Backend
+from outrider.runtime.heads.context import HeadContext
+from outrider.runtime.heads.drivers import driver_of
+from outrider.runtime.model import LlamaModel, StopFlag
+from outrider.settings import LoadSettings
+from outrider.units import MIB
+
+Placements = tuple[Placement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ResidentDraft:
+    timed: TimedDrafter
+    cost_file: CostFile
+    placements: tuple[Placements, Placements]  # the main model's, and its own
+    close: Callable[[], None]
+    model: LlamaModel | None = None  # a head has none
+
+
+def load_draft(
+    settings: LoadSettings,
+    head: HeadInfo | None,
+    main: LlamaModel,
+    backends: Sequence[Backend],
+    stop_flag: StopFlag,
+    emit: Callable[[Progress], None],
+) -> ResidentDraft:
+    assert settings.draft
+    assert settings.threads
+    if not head:
+        draft = Resident("draft", settings.draft, settings, backends, stop_flag, emit)
+        model = draft.model
+        timed = TimedDrafter(DraftProposer(model, main.vocabulary_size), draft.costs, time.perf_counter)
+        return ResidentDraft(timed, draft.cost_file, (main.placements, model.placements), model.close, model)
+
+    def on_progress(fraction: float) -> None:
+        emit(Progress(f"Loading the {head.label}", fraction))
+
+    on_progress(0.0)
+    context = HeadContext(head, settings.draft, main, settings.threads, backends, stop_flag, on_progress)
+    try:
+        cost_file = CostFile(settings.draft, "head", settings.threads, context.placements)
+        proposer, held = HeadProposer(driver_of(context, head, main), main.context_size), len(main.tokens)
+        if main.traits.uses_card:
+            emit(Progress(COMPILING.format(head.label), 0.0))
+        if not held:
+            main.decode([0], 1)  # an assistant needs something to attend to
+        costs = cost_file.read() or CostCurve()
+        time_head(
+            proposer.state, costs, len(main.tokens) - 1 if head.kind == "assistant" else 0, time.perf_counter
+        )
+        main.rewind(held)
+        cost_file.write(costs)
+    except Exception:
+        context.close()
+        raise
+    placements = _shared_out(main.placements, context.placements, head.bytes_in_main / MIB)
+    return ResidentDraft(
+        TimedDrafter(proposer, costs, time.perf_counter), cost_file, placements, context.close
+    )
+
+
+def _shared_out(main: Placements, head: Placements, mib: float) -> tuple[Placements, Placements]:
+    """llama.cpp logs a built-in head's weights with the main model's. They lie where its cache does."""
+    home = max(head, key=lambda each: each.cache_mib).device_id
+    mib = min(mib, sum(each.weights_mib for each in main if each.device_id == home))
+
+    def given(placements: Placements, mib: float) -> Placements:
+        return tuple(
+            replace(each, weights_mib=each.weights_mib + mib * (each.device_id == home))
+            for each in placements
+        )
+
+    return given(main, -mib), given(head, mib)
