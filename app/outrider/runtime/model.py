@@ -13,7 +13,7 @@ from outrider.errors import CancelledError, InputError, OutOfMemoryError, Outrid
 from outrider.runtime.batch import Batch, SequenceTree, floats
 from outrider.runtime.cache import JournalledCache, RecurrentCache, cache_kind, takes_trees
 from outrider.runtime.devices import Backend
-from outrider.runtime.library import captured_log, llama
+from outrider.runtime.library import architecture_of, captured_log, llama
 from outrider.runtime.load_log import placements
 from outrider.runtime.loading import chosen_backends, load_weights, open_context
 from outrider.runtime.saved_state import SavedState
@@ -82,6 +82,8 @@ class LlamaModel:
         self.log = "".join(log.text)
         self.placements = placements(self.log, [*offload, backends[-1]])
 
+        # llama.cpp's graph for it picks no rows: it returns the first ones, whichever were asked for.
+        self._gives_first_rows = architecture_of(self.handle) == "cogvlm"
         vocabulary = llama.llama_model_get_vocab(self.handle)
         self.vocabulary_size: int = llama.llama_vocab_n_tokens(vocabulary)
         count = ctypes.c_int32()
@@ -211,6 +213,9 @@ class LlamaModel:
         self._context = self.handle = None
 
     def _run(self, tokens: Sequence[int], rows: int, tree: SequenceTree | None = None) -> None:
+        if self._gives_first_rows and 0 < rows < len(tokens):
+            self._run(tokens[:-rows], 0)
+            tokens = tokens[-rows:]
         self.keep(())
         if self._stop_flag.value:  # only the processor can stop in the middle of a pass
             raise CancelledError
