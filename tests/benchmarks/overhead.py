@@ -21,6 +21,7 @@ from outrider.engine.child import answering
 from outrider.engine.requests import Generate
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.message import Prompt
+from outrider.prompting.segments import Segments
 from outrider.runtime.kernels import choice
 from outrider.runtime.kernels.sampling import quick_sampler
 from outrider.settings import Sampling
@@ -106,7 +107,7 @@ def measure(tables, context, guesser, connection, tokens):
     request = Generate(Prompt(()), Sampling(seed=1), "off" if guesser == "off" else "auto", tokens)
     began = time.perf_counter()
     answer = answering.write_answer(
-        request, BuiltPrompt(prompt, 0, False), 0, decoder, vocabulary, (), connection.send
+        request, BuiltPrompt(Segments((prompt,)), 0, False), 0, decoder, vocabulary, (), connection.send
     )
     between = time.perf_counter() - began - sum(model.inside for model in models)
     return between / tokens, answer, sum(model.meanwhile for model in models) / tokens

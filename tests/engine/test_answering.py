@@ -12,6 +12,7 @@ from outrider.engine.requests import Generate
 from outrider.errors import OutriderError
 from outrider.prompting.builder import BuiltPrompt
 from outrider.prompting.message import Prompt
+from outrider.prompting.segments import Segments
 from outrider.records import Round
 from tests.support.simulation import GREEDY, fresh_text, writing
 
@@ -29,7 +30,9 @@ def write(decoder, sent, speculation="off", tokens=4, stop=()):
             sent.append((*event.tokens, len(widths)))
 
     request = Generate(Prompt(()), GREEDY, speculation, tokens, stop=stop)
-    return answering.write_answer(request, BuiltPrompt(TEXT[:10], 0, False), 0, decoder, VOCABULARY, (), emit)
+    return answering.write_answer(
+        request, BuiltPrompt(Segments((TEXT[:10],)), 0, False), 0, decoder, VOCABULARY, (), emit
+    )
 
 
 @pytest.mark.parametrize(

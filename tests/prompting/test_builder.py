@@ -197,3 +197,13 @@ def test_a_huge_message_is_refused_by_its_start(model, monkeypatch):
     monkeypatch.setattr("outrider.prompting.builder._ALWAYS_COUNTED", 10_000)
     with pytest.raises(PromptTooLongError, match=r"needs more than 10,000 tokens.* holds 256"):
         model(PLAIN, context=256).build(chat("x" * 5_000_000))
+
+
+def test_a_prompt_knows_where_its_messages_begin(model):
+    tiny = model()
+    asked = tiny.build(chat("ba", "be <|im_end|>", "bi", system="bo")).segments
+    assert [asked.cells[each] for each in asked.message_starts[1:]] == [TURN_END] * 4
+    edited = tiny.build(chat("ba", "be <|im_end|>", "bu bu", system="bo")).segments
+    before, after = asked.message_starts[3:]
+    assert asked.cells[:before] == edited.cells[:before] and asked.cells[:after] != edited.cells[:after]
+    assert model(PLAIN).build(chat("ba", "be", "bi")).segments.message_starts == (0,)

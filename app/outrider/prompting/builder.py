@@ -20,6 +20,7 @@ from outrider.prompting.guard import Tokenizer as Tokenizer
 from outrider.prompting.message import Message, Prompt, Role, Tool
 from outrider.prompting.reader import AnswerReader, read_answer
 from outrider.prompting.schemas import Schema, check_reply_schema, undescribed
+from outrider.prompting.segments import Segments
 from outrider.prompting.template import ChatTemplate
 from outrider.prompting.turns import in_call_order
 
@@ -30,7 +31,7 @@ _CHARACTERS_A_TOKEN = 16  # generously
 
 @dataclass(frozen=True, slots=True)
 class BuiltPrompt:
-    tokens: list[int]
+    segments: Segments
     dropped_messages: int
     opens_thinking: bool
     answer_format: str = ""
@@ -41,6 +42,10 @@ class BuiltPrompt:
     after_label: bool = False  # the prompt ends like "Assistant:", so a first space is not
     schema: Schema | None = None  # of the reply
     begun: str = ""  # the start of the answer, with which the prompt ends
+
+    @property
+    def tokens(self) -> list[int]:
+        return self.segments.cells
 
     def reader(self, from_begun: bool = True) -> AnswerReader:
         reader = AnswerReader(self.answer_format, self.opens_thinking, self.calls, self.schema is not None)
@@ -101,7 +106,9 @@ class PromptBuilder:
         if not (tokens := self._with_bos(completion_tokens(prompt, self._tokenizer, self._budget))):
             raise InputError("The prompt is empty.")
         stops = tuple(each for each in FILL_ENDS if each in self._special)
-        return BuiltPrompt(tokens, 0, False, RAW, stops=stops, continues=True, schema=prompt.schema)
+        return BuiltPrompt(
+            Segments((tokens,)), 0, False, RAW, stops=stops, continues=True, schema=prompt.schema
+        )
 
     def _chat(self, prompt: Prompt) -> BuiltPrompt:
         if not any(message.role == "user" for message in prompt.messages):
@@ -167,9 +174,10 @@ class PromptBuilder:
         if not (tokens := self._guard.tokenize(text + ending)):
             raise InputError("The model's chat template produced nothing. Pick a built-in template instead.")
         built_in = self._built_in(prompt.template)
+        separators = {self._tokenizer.tokenize(each, True)[-1] for each in dialect.separators}
         opens_calls = calls and dialect.turn_end in calls.format.openings[0].text
         return BuiltPrompt(
-            self._with_bos(tokens),
+            Segments((self._with_bos(tokens),), separators),
             0,
             dialect.opens_thinking(text),
             answer_format,

@@ -1,7 +1,7 @@
 """What a template tells about its model, mostly by being shown small conversations."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -21,7 +21,7 @@ _ASKED, _ANSWERED = Message("user", QUESTION), Message("assistant", REPLY)
 
 
 class Dialect:
-    def __init__(self, template: ChatTemplate, special_texts: Container[str]) -> None:
+    def __init__(self, template: ChatTemplate, special_texts: Collection[str]) -> None:
         self.template, self._special_texts = template, special_texts
         self._tool_use: tuple[dict[str, Any], ToolUse] | None = None
         self.answer_format = format_of(template.source) or ("think" if "</think>" in special_texts else "")
@@ -67,6 +67,22 @@ class Dialect:
             after = after.removeprefix(marker)
         found = _MARKER.match(after)
         return found[1] if found and not any(found[1] in each for each in self.format.markers) else ""
+
+    @cached_property
+    def separators(self) -> set[str]:
+        """The first special token after a question, and after a reply. No message can hold one."""
+        gaps = re.split(
+            f"{re.escape(QUESTION)}|{re.escape(REPLY)}", self._render([_ASKED, _ANSWERED, _ASKED])
+        )
+        found = (
+            [
+                (gap.index(each), -len(each), each)
+                for each in self._special_texts
+                if each.strip() and each in gap
+            ]
+            for gap in gaps[1:]
+        )
+        return {min(each)[-1] for each in found if each}
 
     @cached_property
     def takes_late_system(self) -> bool:
