@@ -141,7 +141,12 @@ class Answer:
 def tokens_per_second(rounds: tuple[Round, ...] | list[Round]) -> float | None:
     """The speed from the end of the first of these rounds on, or None when there is nothing to time."""
     tokens = sum(len(each.tokens) for each in rounds[1:])
-    return tokens / (rounds[-1].elapsed - rounds[0].elapsed) if tokens else None
+    return rate(tokens, rounds[-1].elapsed - rounds[0].elapsed if rounds else 0)
+
+
+def rate(tokens: int, seconds: float) -> float | None:
+    """Tokens per second, wherever it is shown. Both leave out the pass that reads the prompt."""
+    return tokens / seconds if tokens and seconds else None
 
 
 @dataclass(frozen=True, slots=True)

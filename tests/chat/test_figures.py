@@ -1,8 +1,7 @@
 import pytest
 
 from outrider.chat import figures
-from outrider.chat.answer_record import Step, Totals
-from outrider.chat.plain_speed import PlainSpeed
+from outrider.steps import PlainSpeed, Step, Totals
 from tests.support.chats import make_answer
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Turn
 from outrider.chat.store import Store, damage, database, default_path
 from outrider.chat.store.database import StoreError
 from outrider.prompting.message import Message
+from outrider.steps import Step
 from tests.support.chats import make_chat, save_chats, stored_chats
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "ee83840" / "home" / "chats.sqlite3"

@@ -59,7 +59,8 @@ def steady_answer(seconds, guesses=0, piece="word"):
     rounds = tuple(
         Round(*kept, index * seconds, drafting, seconds - drafting, Activity.OFF) for index in range(30)
     )
-    return Answer(rounds, "end", PromptFacts(1, 1, 0, False), Sampling(), "auto" if guesses else "off", 1, ())
+    facts = PromptFacts(1, 1, 0, False, (seconds,) * (guesses + 1))
+    return Answer(rounds, "end", facts, Sampling(), "auto" if guesses else "off", 1, ())
 
 
 def hide_other_programs(folder, monkeypatch):

@@ -3,10 +3,11 @@
 from contextlib import closing
 from pathlib import Path
 
-from outrider.chat.answer_record import AnswerRecord, Step
+from outrider.chat.answer_record import AnswerRecord
 from outrider.chat.conversation import Chat, Turn
 from outrider.chat.store import Store, default_path
 from outrider.settings import LoadSettings, ModelSettings, Sampling
+from outrider.steps import Step
 
 
 def make_answer(text, stop="end"):

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from outrider.chat.answer_record import AnswerRecord, Step, Totals
+from outrider.chat.answer_record import AnswerRecord
 from outrider.markdown.fence import fenced
 from outrider.prompting.message import Message, Role
 from outrider.prompting.reader import AnswerReader
+from outrider.steps import Step, Totals
 
 UNTITLED = "New chat"
 _TITLE_LENGTH = 60

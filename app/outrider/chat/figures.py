@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from outrider.chat.answer_record import AnswerRecord, Step, Totals
+from outrider.chat.answer_record import AnswerRecord
 from outrider.decoding.records import Activity
+from outrider.steps import Step, Totals
 from outrider.units import measured_rate
 
 MAX_POINTS = 60

@@ -14,9 +14,8 @@ from outrider.api.settings import KEY_VARIABLE, ServeSettings, is_loopback
 from outrider.chat.figures import kept_text
 from outrider.cli import options
 from outrider.cli.progress import ProgressLine
-from outrider.fit.estimate.measured import Measured
+from outrider.fit.estimate.measured import learn_speeds
 from outrider.models.gguf.location import model_stem
-from outrider.records import Answer
 from outrider.service.preferences import Preferences
 from outrider.service.serving import Served, Serving
 from outrider.service.workspace import Workspace
@@ -53,7 +52,9 @@ def execute(arguments: Namespace) -> None:
         workspace.set_speculation(speculation)
         serving = Serving(workspace) if settings else Serving(workspace, _overruling(arguments))
         serving.ended.connect(lambda served: _log(_line(served)))
-        serving.answered.connect(lambda answer: _learn_speeds(workspace, answer))
+        serving.answered.connect(
+            lambda answer: workspace.loaded and learn_speeds(workspace.loaded.settings, answer)
+        )
         workspace.engine_lost.connect(lambda error: _log(f"{error} The next request loads the models again."))
         # The port comes first: to hear that it is taken should not take a load.
         with closing(Server(serving, address)) as server, suppress(KeyboardInterrupt):
@@ -99,13 +100,6 @@ def _overruling(arguments: Namespace) -> Callable[[LoadSettings], LoadSettings]:
 def _differing(given: Any, usual: Any) -> dict[str, Any]:
     values = {each.name: getattr(given, each.name) for each in fields(given)}
     return {name: value for name, value in values.items() if value != getattr(usual, name)}
-
-
-def _learn_speeds(workspace: Workspace, answer: Answer) -> None:
-    if workspace.loaded:
-        measured = Measured.read()  # afresh, since a window may be learning too
-        measured.learn(workspace.loaded.settings, answer)
-        measured.save()
 
 
 def _line(served: Served) -> str:

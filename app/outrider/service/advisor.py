@@ -11,7 +11,7 @@ from outrider.engine.dry_run import checked
 from outrider.errors import InputError, OutOfMemoryError, OutriderError
 from outrider.fit.advice.report import FitReport, make_report
 from outrider.fit.estimate.fallback import changed, with_builtin_draft, with_each_model, with_too_little_room
-from outrider.fit.estimate.measured import Measured, plain_speed
+from outrider.fit.estimate.measured import Measured, learn_speeds
 from outrider.fit.estimate.placement import make_plan
 from outrider.fit.estimate.plan import Plan, Question
 from outrider.fit.estimate.speed import looks_spilled
@@ -25,6 +25,7 @@ from outrider.service.device_watch import DeviceWatch
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal
 from outrider.service.workspace import Workspace
+from outrider.steps import plain_speed
 
 _OVERRULED = "These settings have just run out of memory, so less is budgeted than the driver reports."
 
@@ -108,14 +109,9 @@ class Advisor:
     def learn(self, answer: Answer) -> None:
         """Take the speeds of an answer that the loaded models have just given."""
         if loaded := self._workspace.loaded:
-            self.measured.learn(loaded.settings, answer)
-            self.measured.save()
+            self.measured = learn_speeds(loaded.settings, answer)
             self._refresh()
-        question, plan, speed = (
-            self.question(),
-            self.loaded_plan(),
-            plain_speed(answer) or answer.tokens_per_second,
-        )
+        question, plan, speed = self.question(), self.loaded_plan(), plain_speed(answer)
         if question and plan and speed and len(answer.rounds) > 4 and looks_spilled(question, plan, speed):
             self._overrule()
             self.spilled.emit()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TypeVar
 
-from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Chat, Turn
 from outrider.chat.store import Store, database, default_path, typed
 from outrider.chat.store.database import StoreError
@@ -13,6 +12,7 @@ from outrider.chat.store.listing import ListedChat, list_chats
 from outrider.service import jobs
 from outrider.service.loop import Signal, current_loop
 from outrider.service.preferences import Preferences
+from outrider.steps import Step
 
 Result = TypeVar("Result")
 

@@ -1,8 +1,8 @@
 """Turns an answer's rounds into what is kept of it."""
 
-from outrider.chat.answer_record import AnswerRecord, Step
-from outrider.chat.plain_speed import PlainSpeed
+from outrider.chat.answer_record import AnswerRecord
 from outrider.records import PromptFacts, Round
+from outrider.steps import PlainSpeed, Step
 
 
 class Recorder:

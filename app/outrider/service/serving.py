@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from outrider.chat.answer_record import AnswerRecord, Step
+from outrider.chat.answer_record import AnswerRecord
 from outrider.engine.requests import CountPrompt, Generate
 from outrider.errors import OutriderError, PromptTooLongError
 from outrider.models.gguf.sampling import recommended_sampling
@@ -21,6 +21,7 @@ from outrider.service.model_names import ModelNames
 from outrider.service.recorder import Recorder
 from outrider.service.workspace import Workspace
 from outrider.settings import LoadSettings
+from outrider.steps import Step
 
 MAX_WAITING = 32
 RECENT = 50

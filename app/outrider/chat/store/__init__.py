@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from outrider import paths
-from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Attachment, Chat, Turn
 from outrider.chat.store import damage, database, erasing, rows, stored_files
 from outrider.chat.store.database import StoreError
 from outrider.chat.store.listing import ListedChat, list_chats
 from outrider.files import locked
+from outrider.steps import Step
 
 Result = TypeVar("Result")
 

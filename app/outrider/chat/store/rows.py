@@ -7,11 +7,12 @@ from itertools import accumulate
 
 import msgspec
 
-from outrider.chat.answer_record import AnswerRecord, Step
+from outrider.chat.answer_record import AnswerRecord
 from outrider.chat.conversation import Chat, StoredTurn, Turn
 from outrider.chat.store import stored_files, typed
 from outrider.chat.store.database import IndexDamagedError, storable
 from outrider.errors import InputError
+from outrider.steps import Step
 
 _UNREADABLE = (InputError, LookupError, TypeError, ValueError)
 

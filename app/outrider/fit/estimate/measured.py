@@ -59,10 +59,12 @@ class Measured:
         self._speeds[key] = [*self._speeds.get(key, []), speed][-_KEPT:]
 
 
-def plain_speed(answer: Answer) -> float | None:
-    """The main model's own speed, estimated from the rounds that checked no guess."""
-    steps = [each.check_seconds for each in answer.rounds[1:] if not each.guesses and each.check_seconds]
-    return 1 / statistics.median(steps) if len(steps) >= _FEWEST_ROUNDS else None
+def learn_speeds(settings: LoadSettings, answer: Answer) -> Measured:
+    """Add to the stored speeds, which are read afresh because a window and a server may both be learning."""
+    measured = Measured.read()
+    measured.learn(settings, answer)
+    measured.save()
+    return measured
 
 
 def _model_key(model: ModelSettings) -> str:

@@ -15,6 +15,7 @@ from outrider.measure.runner import WARM_UP, Runner, task_of
 from outrider.measure.workloads import Workload
 from outrider.models.progress import Report
 from outrider.prompting.message import Message, Prompt
+from outrider.records import rate
 from outrider.settings import Sampling, Speculation
 
 ANSWER_TOKENS = 96
@@ -34,8 +35,7 @@ class Timing:
 
     @property
     def tokens_per_second(self) -> float:
-        """As `Answer` has it, for a server too."""
-        return (self.tokens - 1) / (self.total_seconds - self.first_token_seconds)
+        return rate(self.tokens - 1, self.total_seconds - self.first_token_seconds) or 0.0
 
 
 class Contender(Protocol):

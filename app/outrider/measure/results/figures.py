@@ -4,16 +4,16 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from outrider.chat.answer_record import Step, Totals
 from outrider.decoding.records import Origin
 from outrider.records import Answer, Round
+from outrider.steps import Totals, steps_of
 
 
 def totals_over(runs: Iterable[Sequence[Round]]) -> Totals:
     totals = Totals()
     for rounds in runs:
-        for previous, each in zip((None, *rounds), rounds, strict=False):
-            totals.add(Step.of(each, previous))
+        for step in steps_of(rounds):
+            totals.add(step)
     return totals
 
 

@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from outrider.chat.answer_record import Totals
 from outrider.decoding.records import Activity
 from outrider.measure.results.figures import totals_of
 from outrider.measure.results.ratios import Ratio
 from outrider.measure.results.records import Race, held_mib
 from outrider.measure.results.wording import memory_text, spread_text
+from outrider.steps import Totals
 
 Word = Literal["faster", "slower", "no clear difference", "not measured"]
 Cause = Literal[

@@ -7,9 +7,9 @@ from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtWidgets import QMenu, QToolButton
 
 from outrider.chat import figures
-from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Turn
 from outrider.prompting.reader import Part
+from outrider.steps import Step
 from outrider.ui import theme
 from outrider.ui.chat.text_view import TextView
 from outrider.ui.chat.turn_view import TurnActions, TurnState, TurnView

@@ -18,9 +18,9 @@ from PySide6.QtGui import (
     QTextTableFormat,
 )
 
-from outrider.chat.answer_record import LETTERS
 from outrider.decoding.records import Origin
 from outrider.markdown.lines import Line, Span
+from outrider.steps import LETTERS
 from outrider.ui import theme
 from outrider.ui.chat.formula_image import PICTURE, SOURCE, formula_format
 

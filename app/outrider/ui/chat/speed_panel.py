@@ -10,9 +10,10 @@ from PySide6.QtGui import QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from outrider.chat import figures
-from outrider.chat.answer_record import AnswerRecord, Step, Totals
+from outrider.chat.answer_record import AnswerRecord
 from outrider.chat.conversation import Turn
 from outrider.markdown import typesetting
+from outrider.steps import Step, Totals
 from outrider.ui import theme
 from outrider.ui.chat.meter import UsageMeter
 from outrider.ui.chat.usage import UsagePanel

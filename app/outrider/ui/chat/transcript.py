@@ -7,8 +7,8 @@ from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from outrider.chat.answer_record import Step
 from outrider.chat.conversation import Chat, Turn
+from outrider.steps import Step
 from outrider.ui import theme
 from outrider.ui.chat.answer_view import AnswerView
 from outrider.ui.chat.turn_view import QuestionView, TurnActions, TurnState, TurnView
