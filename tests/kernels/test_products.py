@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from outrider.models.gguf.tensor_types import TENSOR_TYPES
 from tests.support.operations import block_of, product, random_weights
 
 QUANTISED = (
@@ -8,7 +9,7 @@ QUANTISED = (
     *("TQ2_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"),
     *("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"),
 )
-KINDS = (*QUANTISED, "F16", "BF16", "F32")
+KINDS = (*QUANTISED, "F16", "BF16", "F32", "TQ1_0", "F8_E4M3")  # the last two by ggml's dot product
 
 
 def depth_for(random, kind):
@@ -16,12 +17,13 @@ def depth_for(random, kind):
     return int(random.integers(256, 1280)) // granule * granule
 
 
-def activations(random, *shape):
+def activations(random, *shape, kind=None):
     """Values that 8 bits and a scale for every 32 hold exactly, so that only float rounding is left."""
     steps = random.integers(-42, 43, (np.prod(shape) // 32, 32))  # small enough for any sum in 16 bits
     blocks, peaks = np.arange(len(steps)), random.integers(0, 32, len(steps))
     steps[blocks, peaks], steps[blocks, peaks ^ 1] = random.choice([-127, 127], len(steps)), 0
-    return (steps * 2.0 ** random.integers(-9, -4, (len(steps), 1))).reshape(shape).astype(np.float32)
+    powers = -7 if kind == "TQ1_0" else random.integers(-9, -4, (len(steps), 1))  # ggml scales 256 at once
+    return (steps * 2.0**powers).reshape(shape).astype(np.float32)
 
 
 def assert_close(found, x, weights):
@@ -30,13 +32,18 @@ def assert_close(found, x, weights):
     )
 
 
+def test_every_type_that_a_matrix_can_have_is_covered():
+    for_other_uses = {"Q8_K", "I8", "I16", "I32", "I64", "F64"}
+    assert set(KINDS) == {each.name for each in TENSOR_TYPES.values()} - for_other_uses
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_width_equals_numpy(own, kind):
     random, left_to_ggml = np.random.default_rng(KINDS.index(kind)), own.inexact_nodes.value
     for width in (*range(1, 34), 65, 150):
         depth = depth_for(random, kind)
         stored, weights = random_weights(random, kind, (int(random.integers(1, 70)), depth))
-        x = activations(random, width, depth)
+        x = activations(random, width, depth, kind=kind)
         assert_close(product(kind, stored, x), x, weights)
     assert own.inexact_nodes.value == left_to_ggml
 
@@ -85,7 +92,7 @@ def test_every_entry_of_a_code_book_is_ggmls(own, kind):
 def test_experts_equal_numpy(own, kind, tokens, shared):
     random = np.random.default_rng(3)
     stored, weights = random_weights(random, kind, (5, 40, 512))
-    x = activations(random, tokens, 1 if shared else 3, 512)
+    x = activations(random, tokens, 1 if shared else 3, 512, kind=kind)
     experts = np.array([random.permutation(5)[:3] for _ in range(tokens)])
     experts[-1, 1] = -1  # a skipped slot
     chosen = np.where(experts[..., None, None] < 0, 0, weights[experts])
@@ -112,8 +119,8 @@ def test_a_nan_spoils_its_own_token_alone(own, kind):
     )
 
 
-@pytest.mark.parametrize(("kind", "depth"), [("TQ1_0", 256), ("F16", 40)])
-def test_other_types_and_odd_shapes_stay_with_ggml_and_are_counted(own, kind, depth):
+@pytest.mark.parametrize(("kind", "depth"), [("F8_E4M3", 40), ("F16", 40)])
+def test_odd_shapes_stay_with_ggml_and_are_counted(own, kind, depth):
     random, before = np.random.default_rng(6), own.inexact_nodes.value
     stored, weights = random_weights(random, kind, (16, depth))
     x = random.normal(size=(2, depth)).astype(np.float32)

@@ -24,7 +24,7 @@ TYPE_NUMBERS = {known.name: number for number, known in TENSOR_TYPES.items()}
 # Where a block keeps its 16-bit scales, if not at its start alone. Any other bytes are valid.
 _SCALES = {"Q2_K": (80, 82), "Q3_K": (108,), "Q6_K": (208,), "TQ1_0": (52,), "TQ2_0": (64,)}
 _SCALES |= dict.fromkeys(("Q4_1", "Q5_1", "Q4_K", "Q5_K"), (0, 2))
-_SCALES |= dict.fromkeys(("MXFP4", "NVFP4", "IQ1_M"), ())
+_SCALES |= dict.fromkeys(("MXFP4", "NVFP4", "IQ1_M", "F8_E4M3"), ())
 
 
 class _Traits(Structure):
@@ -55,6 +55,8 @@ def random_weights(random, kind, shape, fill=None):
         blocks[:, place : place + 2] = scales.view(np.uint8)
     if kind == "MXFP4":
         blocks[:, 0] = random.integers(120, 130, len(blocks))
+    if kind == "F8_E4M3":
+        blocks &= 0xBF  # never a NaN
     if kind == "IQ1_M":
         blocks[:, -1] &= 0xBF  # the highest bit of its scale's exponent
     weights = np.empty(shape, np.float32)

@@ -11,6 +11,7 @@
     X(custom_4d)                                                                                             \
     X(free)                                                                                                  \
     X(get_type_traits)                                                                                       \
+    X(get_type_traits_cpu)                                                                                   \
     X(graph_add_node)                                                                                        \
     X(graph_clear)                                                                                           \
     X(graph_compute)                                                                                         \

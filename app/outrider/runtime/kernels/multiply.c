@@ -26,7 +26,7 @@ typedef struct {
 } Plan;
 
 static const Format *format_of(enum ggml_type type) {
-    return quantised_format(type) ? quantised_format(type) : float_format(type);
+    return quantised_format(type) ?: float_format(type) ?: borrowed_format(type);
 }
 
 bool has_kernel(const Tensor *node) {
@@ -96,8 +96,11 @@ static void prepare_column(const void *job, int column, Worker *worker) {
     (void)worker;
     const Plan *plan = job;
     const Product *product = plan->products + plan->product_of[column];
-    plan->format->prepare(blocks_of(plan, product) + (column - product->first) * plan->format->block_size,
-                          product->columns, plan->x[column], plan->weights->ne[0]);
+    const int64_t depth = plan->weights->ne[0];
+    const size_t apart =
+        plan->format->block_size * (borrowed_format(plan->weights->type) ? depth / BLOCK : 1);
+    plan->format->prepare(blocks_of(plan, product) + (column - product->first) * apart, product->columns,
+                          plan->x[column], depth);
 }
 
 static void multiply_tile(const void *job, int index, Worker *worker) {
@@ -130,8 +133,8 @@ void multiply(Team *team, Tensor *node) {
     Plan plan = {
         .weights = weights, .format = format_of(weights->type), .tiles = CEIL(weights->ne[1], TILE_ROWS)};
     const size_t most = elements(node) / node->ne[0];
-    const size_t blocks = most * (weights->ne[0] / BLOCK),
-                 blocks_size = CEIL(blocks * plan.format->block_size, 8) * 8;
+    const size_t blocks = most * (weights->ne[0] / BLOCK);
+    const size_t blocks_size = CEIL(blocks * plan.format->block_size, sizeof(void *)) * sizeof(void *);
     const size_t lists = most * (2 * sizeof(void *) + sizeof(Product) + 2 * sizeof(int));
     const size_t size = blocks_size + lists + weights->ne[2] * sizeof(int);
     // Queries, keys and values share their activations, as do gate and up.

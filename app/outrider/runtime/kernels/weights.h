@@ -30,3 +30,4 @@ typedef struct {
 // NULL for a type that is not of that family.
 const Format *quantised_format(enum ggml_type type);
 const Format *float_format(enum ggml_type type);
+const Format *borrowed_format(enum ggml_type type); // whose activations lie column after column instead
