@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+import os
 import platform
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
@@ -19,7 +21,7 @@ ZIG = "ziglang==0.15.2"  # a C compiler in a wheel, for machines that have none
 _AVX2 = ("AVX2", "FMA3", "F16C")
 VARIANTS = {"avx512": (*_AVX2, "AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL", "AVX512VNNI"), "avx2": _AVX2}
 # Left to fuse multiplications and additions itself, a compiler could round each width in another way.
-_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fvisibility=hidden", "-shared", "-fPIC")
+_FLAGS = ("-O3", "-std=gnu11", "-ffp-contract=off", "-fvisibility=hidden", "-fPIC")
 
 
 class CompileError(Exception):
@@ -54,21 +56,26 @@ def compile_all(
 ) -> list[Path]:
     """Build every variant against the `headers` of that `version` of llama-cpp-python."""
     folder.mkdir(parents=True, exist_ok=True)
+    sources = sorted(SOURCES.glob("*.c"))
 
-    def compile_one(variant: str) -> Path:
-        target = library_path(variant, folder)
+    def run(*arguments: str | Path) -> None:
+        command = [*compiler, *_FLAGS, *flags, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, errors="replace")
+        if done.returncode:
+            raise CompileError(done.stderr.strip()[:2000])
+
+    def compile_one(variant: str, source: Path) -> Path:
         features = (f"-m{feature.lower().removesuffix('3')}" for feature in VARIANTS[variant])
-        inputs = (f'-DBUILT_FOR="{version}"', "-isystem", headers, *sorted(SOURCES.glob("*.c")), "-lm")
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:  # a running engine may have the old one open
-            made = Path(scratch, target.name)
-            command = [*compiler, *_FLAGS, *flags, *features, *inputs, "-o", made]
-            done = subprocess.run(list(map(str, command)), capture_output=True, errors="replace")
-            if done.returncode:
-                raise CompileError(done.stderr.strip()[:2000])
-            return made.replace(target)
+        made = Path(scratch, f"{variant}-{source.stem}.o")
+        run(*features, f'-DBUILT_FOR="{version}"', "-isystem", headers, "-c", source, "-o", made)
+        return made
 
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(compile_one, VARIANTS))
+    # Linked aside and then moved, since a running engine may have the old library open.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = {variant: pool.map(compile_one, repeat(variant), sources) for variant in VARIANTS}
+        for variant, made in objects.items():
+            run("-shared", *made, "-lm", "-o", library_path(variant, Path(scratch)))
+        return [library_path(each, Path(scratch)).replace(library_path(each, folder)) for each in VARIANTS]
 
 
 def installed_headers() -> tuple[Path, str]:

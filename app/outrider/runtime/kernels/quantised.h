@@ -188,7 +188,7 @@ INLINE __m256i to_bytes(const floats values[BLOCK / LANES], float largest, int p
 }
 
 INLINE void quantise(char *to, size_t step, const float *x, int64_t depth, const Layout layout) {
-    const int run = run_length(layout);
+    const int run = run_length(layout), runs = 8 / run;
     for (const float *end = x + depth; x < end; x += BLOCK, to += step * block_size(layout)) {
         floats values[BLOCK / LANES], top = splat(0);
         UNROLLED(i, BLOCK / LANES) {
@@ -205,7 +205,7 @@ INLINE void quantise(char *to, size_t step, const float *x, int64_t depth, const
         const __m256i each = layout.bias ? starts_of(bytes_of(layout), bytes) : sums_of_runs(bytes, -1, run);
         int32_t sums[8];
         memcpy(sums, &each, sizeof sums);
-        UNROLLED(i, 8 / run) {
+        UNROLLED(i, runs) {
             if (layout.bias) out->sums[i].start = sums[i * run];
             else out->sums[i].negative_sum = out->scale * sums[i * run];
         }
