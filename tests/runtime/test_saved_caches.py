@@ -141,6 +141,19 @@ def test_the_limit_holds_and_a_busy_client_cannot_push_a_chat_out(model):
     assert visit(caches, model, chat("too long to keep"), words(500, 12))[0] == 0
 
 
+def test_no_owner_finds_anothers_text_cached(model):
+    caches, secret = SavedCaches(model, limit=GIB), words(100, 1)
+    visit(caches, model, chat("mine"), secret)
+    assert visit(caches, model, chat("a guess", owner="api"), secret[:60])[0] == 0  # the chat's was live
+    assert visit(caches, model, chat("another", owner="api"), secret)[0] == 60  # and now it is saved
+    assert visit(caches, model, chat("mine"), secret)[0] == 99
+    visit(caches, model, chat("a third", owner="api"), words(100, 2))
+    caches.set_aside()
+    model.rewind(0)
+    model.read(measured := words(100, 3))
+    assert visit(caches, model, chat("a fourth", owner="api"), measured)[0] == 0
+
+
 def test_two_chats_take_turns_where_only_one_can_be_kept(model):
     model.read(words(150, 0))
     caches = SavedCaches(model, limit=model.state_size())

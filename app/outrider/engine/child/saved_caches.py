@@ -22,6 +22,7 @@ _MOST_SAVED = 64
 _LEAST_TOKENS = 32
 _COPIED_FOR_ONE_READ = 16  # a card reads a token in about the time that it takes to copy this many
 _LEAST_TIMED = 16 * MIB  # a smaller copy times the link's latency, not its speed
+_USER = "chat"  # whose prompts are measured with, too
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class SavedCaches:
         self._draft: LlamaModel | None = None
         self._saved: list[_Saved] = []  # the most recent last
         self._live: Conversation | None = None  # None when what the models hold needs no saving
+        self._holder = _USER  # the owner of what they hold, saved or not
         self._bytes_per_second = 0.0
 
     @property
@@ -70,12 +72,17 @@ class SavedCaches:
         """Call this before using the models for something that is no conversation."""
         if len(self._main.tokens) >= _LEAST_TOKENS:
             self._save()
-        self._live = None
+        self._live, self._holder = None, _USER
 
     def turn_to(self, conversation: Conversation, prompt: Sequence[int], typing: bool = False) -> None:
-        """Put the longest known start of the prompt in the models. While `typing`, none will be answered."""
-        live, reusable = self._main.tokens, self._main.reusable(prompt)
-        best = max(reversed(self._saved), key=lambda each: each.main.reusable(prompt), default=None)
+        """Put the longest known start of the prompt in the models. While `typing`, none will be answered.
+
+        Only its owner's caches count, or the number of cached tokens would spell out another's text.
+        """
+        is_own = self._holder == conversation.owner
+        live, reusable = self._main.tokens, self._main.reusable(prompt) if is_own else 0
+        own = [each for each in reversed(self._saved) if each.conversation.owner == conversation.owner]
+        best = max(own, key=lambda each: each.main.reusable(prompt), default=None)
         if best and not _worth_copying(best.main.reusable(prompt) - reusable, best.main.tokens):
             best = None
         if best:
@@ -83,6 +90,10 @@ class SavedCaches:
         if _is_left(self._live, live, reusable, conversation):
             self._save(best.size if best else 0)
             self._live = None
+        if not is_own:
+            for model in filter(None, (self._main, self._draft)):
+                model.rewind(0)
+            self._live, self._holder = None, conversation.owner
         if best:
             self._restore(best, prompt)
             self._live = best.conversation
