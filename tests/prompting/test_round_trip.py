@@ -77,6 +77,9 @@ class Drawing:
             case 5:
                 value = chance.choice([7] if self.notation.item_key else [7, None])
                 return {"anyOf": [{"type": "integer"}, {"type": "null"}]}, value
+            case 6 if not self.notation.item_key:
+                pair = [{"type": "boolean"}, {"type": "integer", "maximum": 2**63}]
+                return {"type": "array", "prefixItems": pair, "maxItems": 2**53}, [True, 5]
             case 6 | 7:
                 schema, value = self.any(depth + 1)
                 return {"type": "array", "items": schema, "maxItems": 2}, [value] * chance.randrange(3)

@@ -56,6 +56,12 @@ def test_calls_go_one_a_turn_where_the_template_takes_no_more(model):
     assert re.search("functions.add.*SUM.*functions.clock.*NOON", model(HARMONY).text(Prompt(ASKED)))
 
 
+def test_a_question_may_follow_a_result_even_where_the_template_wants_a_reply_between(model):
+    refusal = "{{ raise_exception('no') if m.role == 'user' and loop.previtem.role == 'tool' }}"
+    source = HERMES.replace("in messages %}", "in messages %}" + refusal)
+    assert re.search("NOON.*assistant.*Go", model(source).text(Prompt((*ASKED, GO))), re.DOTALL)
+
+
 def test_an_earlier_call_with_broken_arguments_does_not_end_the_conversation(model):
     broken = Message("assistant", "", "", (ToolCall("add", '{"a": 12'),))
     assert "12" in model(HERMES).text(Prompt((GO, broken, SUM), tools=TOOLS))

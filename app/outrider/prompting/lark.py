@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from outrider.prompting.calls.format import ESCAPING_QUOTES, Notation, closing_quote
 from outrider.prompting.calls.literals import ID, ID_PATTERN, KEY, SLOTS, TYPE, words
 from outrider.prompting.calls.values import KEYWORDS
-from outrider.prompting.json_rules import SCALAR_KEYWORDS, scalar_rule
+from outrider.prompting.json_rules import SCALAR_KEYWORDS, json_rule, scalar_rule
 from outrider.prompting.schemas import Schema
 from outrider.prompting.shapes import Shapes, item_of
 
@@ -17,7 +17,7 @@ _ANY = "(?s:.*)"
 _JSON_STRING = r'"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _BARE_KEY = r"""[^\s"'<>=:,(){}\[\]]{1,200}"""
 _TRACKED_KEYS = 64  # the bits of a rule's parameter
-_DEEPEST = 24
+_DEEPEST, _LARGEST_COUNT = 24, 100_000
 _OR = "\n  | "
 
 
@@ -92,11 +92,12 @@ class Grammar:
 
     def _shape(self, shape: Schema, shapes: Shapes, notation: Notation) -> str:
         kind, inner = shape["type"], notation.inner or notation
+        if kind in ("object", "array") and "enum" in shape:
+            return self.rule(json_rule(shape))
         if kind == "object":
             return f'"{{" {self.members(shape, shapes, inner, spelt(inner.ends))}'
         if kind == "array":
-            item = f"{GAP} {self.value(item_of([shape]), shapes, inner)}"
-            return f'"[" {_repeated(item, shape, quoted(","))} {GAP} "]"'
+            return f'"[" {self._items(shape, shapes, inner)} {GAP} "]"'
         if kind == "string":
             return either(self._string(shape, quote, notation) for quote in filter(None, notation.quotes))
         if "enum" in shape or kind in ("boolean", "null"):
@@ -106,6 +107,17 @@ class Grammar:
             values += [KEYWORDS[each] for each in values if notation.python and each in KEYWORDS]
             return either(map(quoted, values))
         return self.rule(scalar_rule(shape))
+
+    def _items(self, shape: Schema, shapes: Shapes, notation: Notation) -> str:
+        def item(schema: object) -> str:
+            return f"{GAP} {self.value(schema, shapes, notation)}"
+
+        first, rest = shape.get("prefixItems"), shape.get("items")
+        if isinstance(rest, list):  # a tuple, before draft 2020
+            first, rest = rest, shape.get("additionalItems")
+        if not first:
+            return "" if rest is False else _repeated(item(rest), shape, '","')
+        return ' "," '.join(map(item, first)) + (f' ("," {item(rest)})*' if rest else "")
 
     def _string(self, shape: Schema, quote: str, notation: Notation) -> str:
         if "enum" in shape:
@@ -228,19 +240,24 @@ def _pads(notation: Notation) -> tuple[str, str]:
     return before[len(before.rstrip()) :], after[: len(after) - len(after.lstrip())]
 
 
-def _count(shape: Schema, keyword: str) -> str:
-    least, most = shape.get(f"min{keyword}", 0), shape.get(f"max{keyword}")
-    return f"{{{int(least)},{'' if most is None else int(most)}}}"
+def _limits(shape: Schema, keyword: str) -> tuple[int, int | None]:
+    """Validation sees to those that are too large to count."""
+    least, most = min(int(shape.get(f"min{keyword}", 0)), _LARGEST_COUNT), shape.get(f"max{keyword}")
+    return least, int(most) if most is not None and least <= most <= _LARGEST_COUNT else None
+
+
+def _count(least: int, most: int | None) -> str:
+    return f"{{{least},{'' if most is None else most}}}"
 
 
 def _text(shape: Schema) -> str:
-    return f"(?s:.{_count(shape, 'Length')})"
+    return f"(?s:.{_count(*_limits(shape, 'Length'))})"
 
 
 def _string_pattern(quote: str, notation: Notation, shape: Schema) -> str:
     if not notation.python:
         return _JSON_STRING
-    return rf"{quote}([^{quote}\\]|\\(?s:.)){_count(shape, 'Length')}{quote}"
+    return rf"{quote}([^{quote}\\]|\\(?s:.)){_count(*_limits(shape, 'Length'))}{quote}"
 
 
 def _in_quotes(text: str, quote: str) -> str:
@@ -254,8 +271,8 @@ def _in_quotes(text: str, quote: str) -> str:
 
 
 def _repeated(item: str, shape: Schema, separator: str = "") -> str:
-    least, most = int(shape.get("minItems", 0)), shape.get("maxItems")
+    least, most = _limits(shape, "Items")
     if most == 0:
         return ""
-    more = f"({separator} {item}){{{max(least - 1, 0)},{'' if most is None else int(most) - 1}}}"
-    return f"({item} {more if most != 1 else ''}){'?' * (not least)}"
+    more = "" if most == 1 else f"({separator} {item}){_count(max(least - 1, 0), most and most - 1)}"
+    return f"({item} {more}){'?' * (not least)}"

@@ -162,8 +162,11 @@ def undescribed(schema: Schema) -> Schema:
 
 
 def with_nullable(schema: Schema) -> Schema:
-    """An optional value as OpenAPI writes it, for templates that do not look inside `anyOf`."""
+    """An optional value as OpenAPI writes it, for templates that cannot show a choice of types."""
     match schema.get("anyOf"):
         case [dict(value), {"type": "null"}] | [{"type": "null"}, dict(value)]:
             schema = value | without(schema, "anyOf") | {"nullable": True}
+    if isinstance(types := schema.get("type"), list) and len(types) > 1 and "null" in types:
+        others = [each for each in types if each != "null"]
+        schema = schema | {"type": others if len(others) > 1 else others[0], "nullable": True}
     return with_parts(schema, with_nullable)

@@ -46,8 +46,10 @@ class ToolUse:
         question = exchange()[:1]
         self._shows_tools = TOOLS[0].name in self._render(question)
         inside = {"type": "object", "properties": {"inner_key": {"type": "string", "description": "Any"}}}
-        optional = Tool("probe", "", {"properties": {"key": {"anyOf": [inside, {"type": "null"}]}}})
-        self._shows_any_of = not self._shows_tools or "inner_key" in self._render(question, [optional])
+        optional = {"one": {"anyOf": [inside, {"type": "null"}]}, "other": {"type": ["string", "null"]}}
+        shown = self._render(question, [Tool("probe", "", {"properties": optional})])
+        self._shows_choices = "inner_key" in shown or not self._shows_tools
+        self._takes_question_after_result = bool(self._render([*exchange({}), *question]))
 
     def calls(self, prompt: Prompt, tools: Sequence[Tool]) -> Calls | None:
         allowed = tuple(
@@ -59,7 +61,7 @@ class ToolUse:
 
     def shown(self, tools: Sequence[Tool]) -> list[Tool]:
         schemas = (inlined(each.parameters) for each in tools)
-        schemas = (each if self._shows_any_of else with_nullable(each) for each in schemas)
+        schemas = (each if self._shows_choices else with_nullable(each) for each in schemas)
         return [replace(tool, parameters=schema) for tool, schema in zip(tools, schemas, strict=True)]
 
     def history(self, messages: Sequence[Message], shown: Sequence[Tool]) -> list[Message]:
@@ -67,6 +69,10 @@ class ToolUse:
         turns = alternating(messages)
         if self._text_hides_calls:
             turns = [replace(each, content="") if each.tool_calls else each for each in turns]
+        if not self._takes_question_after_result:
+            for at in reversed(range(1, len(turns))):
+                if (turns[at - 1].role, turns[at].role) == ("tool", "user"):
+                    turns.insert(at, Message("assistant", "OK."))
         if shown and not self._shows_tools:
             turns.insert(turns[0].role == "system", self._introduction(shown))
         return turns if self.format.betweens else one_call_a_turn(turns)
