@@ -58,7 +58,8 @@ INLINE void add_products(enum ggml_type type, int width, const Stretch *s, Sums 
         const Floats *x = first;
         for (int block = 0; block < s->blocks; block++, x += s->columns, at += BLOCK * size_of(type)) {
             if (ahead) fetch(ahead, type, height);
-            UNROLLED(part, BLOCK / LANES) {
+#pragma GCC unroll 1 // or Clang runs out of registers
+            for (int part = 0; part < BLOCK / LANES; part++) {
                 floats w[TALLEST], values[WIDEST];
                 if (height < width) { // whichever are fewer stay in registers
                     UNROLLED(r, height) w[r] = widened(type, at + r * s->stride, part * LANES);
