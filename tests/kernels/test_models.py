@@ -7,7 +7,8 @@ import pytest
 
 from outrider.runtime.devices import local_backends
 from outrider.runtime.model import LlamaModel
-from outrider.settings import ModelSettings
+from outrider.settings import ModelSettings, Sampling
+from tests.support.runtime import opened, steps_of, tokens_of
 from tests.support.tiny import ARCHITECTURES, FIRST_WORD, VOCABULARY_SIZE, write_tiny
 
 
@@ -46,6 +47,19 @@ def test_a_mixture_has_the_same_bits_at_every_width(own, tmp_path):
     tokens = np.random.default_rng(2).integers(FIRST_WORD, VOCABULARY_SIZE, 60).tolist()
     assert np.array_equal(logits(path, tokens, 20, 1, 1), logits(path, tokens, 20, 13, 3))
     assert own.inexact_nodes.value == before
+
+
+def test_a_window_that_wraps_has_the_same_bits_with_guesses(own, tmp_path):
+    paths = [write_tiny(tmp_path / f"{seed}.gguf", "gemma3", seed=seed) for seed in (0, 1)]
+    prompt = np.random.default_rng(3).integers(FIRST_WORD, VOCABULARY_SIZE, 761).tolist()
+    with opened(paths[0], 2048) as main, opened(paths[1], 2048) as draft:
+        assert f"SWA KV cache, size = {main.traits.ring} cells" in main.log and main.traits.ring == 768
+        outcomes = []
+        for speculation in ("off", 9):
+            main.rewind(0)
+            tokens = tokens_of(steps_of(main, draft, prompt, 20, speculation, Sampling(seed=1)))
+            outcomes.append((tokens, main.decode(tokens[-1:], 1).tobytes()))
+    assert outcomes[0] == outcomes[1]
 
 
 def test_weights_stay_mapped_and_are_not_repacked(own, smollm2_q4_0):

@@ -14,6 +14,8 @@ class TimedDrafter:
 
     def start(self, sampler: Sampler, length: int | None) -> None:
         self.drafter.start(sampler, length)
+        if self.drafter.shortlist:
+            self.drafter.shortlist.clear()
         self.update()
         self.take_seconds()
         self.costs.pause()

@@ -30,6 +30,8 @@ class PassTraits(NamedTuple):
     uses_card: bool  # kernels compile, and a change of width has a cost, which is timed as the model loads
     host_idle: bool  # the card does nearly all the work, so the processor is free during a pass
     branches: int  # the most leaves that a tree may have: 1 is chains only
+    # A sliding window's cells, if their order matters. A rewind across a multiple of this would upset it.
+    ring: int = 0
 
 
 # Leaves put the cache's cells out of order, and our CPU kernels round alike only while they are in it.

@@ -30,6 +30,7 @@ class TokenSequence:
         self.pending = 1  # the text's tokens that go into this round's pass
         self._main, self._sampler, self._clock, self._on_progress = main, sampler, clock, on_progress
         self._head = drafter if drafter and drafter.taps else None
+        self._shortlist = drafter.shortlist if drafter else None
         self._limit = None if max_tokens is None else len(prompt) + max_tokens
         self._began = self._seconds = 0.0
         self._width = 0
@@ -37,7 +38,9 @@ class TokenSequence:
     @property
     def room(self) -> int:
         """For rows of guesses and padding."""
-        return min(MAX_GUESSES + 1 - self.pending, self._main.context_size - len(self.text) - 1)
+        length, ring = len(self.text), self._main.traits.ring
+        room = min(MAX_GUESSES + 1 - self.pending, self._main.context_size - length - 1)
+        return min(room, ring - length % ring) if ring else room
 
     @property
     def wanted(self) -> int:
@@ -92,6 +95,8 @@ class TokenSequence:
             if (node := proposal.child(node, token)) < 0:
                 break
             path.append(node)
+        if self._shortlist:
+            self._shortlist.update(self.text, logits[path[-1] + 1 if path else 0])
         return tokens, path
 
     def commit(self, proposal: Proposal, tokens: list[int], path: list[int]) -> Verified:
@@ -112,7 +117,7 @@ class TokenSequence:
         return Verified(tokens, proposal, path, self._seconds, stop, self._width)
 
     def drop_drafter(self) -> None:
-        self._head = None
+        self._head = self._shortlist = None
 
     def _show_read(self, width: int) -> None:
         self._show(len(self._main.tokens) - width, range(width))

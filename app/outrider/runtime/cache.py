@@ -12,6 +12,7 @@ from outrider.runtime.library import architecture_of, llama
 from outrider.runtime.saved_state import Checkpoint, Reach, SavedState, get_state, set_state, state_size
 from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, MAX_GUESSES
 
+_CELLS_STEP = 256  # llama.cpp rounds a cache up to this
 _PARTIAL_ONLY = 1  # the recurrent and sliding state, without the full-attention cache
 
 
@@ -28,10 +29,9 @@ class AttentionCache:
         # Asked for one sequence, llama.cpp leaves out the cells behind a window. A rewind needs those, and
         # without them the rest would come back in other cells.
         self._saved_sequence = -1 if self._window and not _is_recurrent(model) else 0
-
-    def keeps_order(self, context_size: int) -> bool:
-        """Whether a token's cell depends on its position alone: a sliding window's ring must never wrap."""
-        return not self._window or context_size <= self._window + BATCH_TOKENS
+        # Position p has cell p % ring, until a rewind crosses the ring's end: llama.cpp goes on at cell 0.
+        self.ring = -(-(self._window + BATCH_TOKENS) // _CELLS_STEP) * _CELLS_STEP if self._window else 0
+        self.keeps_order = True  # a token's cell depends on its position alone
 
     def checkpoint(self, length: int, lasting: bool = False) -> None:
         pass
@@ -89,6 +89,7 @@ class RecurrentCache(AttentionCache):
     def __init__(self, model: Any, context: Any) -> None:
         super().__init__(model, context)
         self.free_rewind = llama.llama_n_rs_seq(context)
+        self.keeps_order = not self._window  # a checkpoint brings a window back in other cells
         # Ours work out the processor's snapshots only when llama.cpp comes to need them.
         self._kernels = kernels.of_newest_context()
         if self._kernels:

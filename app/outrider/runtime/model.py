@@ -13,6 +13,7 @@ from outrider.errors import CancelledError, InputError, OutOfMemoryError, Outrid
 from outrider.runtime.batch import Batch, SequenceTree, floats
 from outrider.runtime.cache import JournalledCache, RecurrentCache, cache_kind, takes_trees
 from outrider.runtime.devices import Backend
+from outrider.runtime.kernels.context import of_newest_context
 from outrider.runtime.library import architecture_of, captured_log, llama
 from outrider.runtime.load_log import placements
 from outrider.runtime.loading import chosen_backends, load_weights, open_context
@@ -69,7 +70,6 @@ class LlamaModel:
             snapshots *= kind is not JournalledCache
             traits = traits_of(settings, bool(offload), llama.llama_model_n_layer(self.handle))
             branches = (branches or traits.branches) if takes_trees(self.handle) else 1
-            self.traits = traits._replace(branches=branches)
             try:
                 self._context = open_context(
                     self.handle, settings, context_size, threads, snapshots, log, branches
@@ -91,7 +91,9 @@ class LlamaModel:
         self._suppressed = [token for token in suppressed[: count.value] if 0 <= token < self.vocabulary_size]
         self._cache = kind(self.handle, self._context)
         self.free_rewind = self._cache.free_rewind
-        self.keeps_cells_in_order = branches == 1 and self._cache.keeps_order(context_size)
+        self.kernels = None if offload else of_newest_context()  # ours, if they run all of it
+        self.traits = traits._replace(branches=branches, ring=self._cache.ring if self.kernels else 0)
+        self.keeps_cells_in_order = branches == 1 and self._cache.keeps_order
         capacity = llama.llama_n_batch(self._context)
         self.chunk_size: int = capacity if offload else min(capacity, _CPU_CHUNK)
         self._batch = Batch(capacity, branches)

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from bisect import bisect
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from outrider.decoding.model import OnProgress, Pass
+from outrider.decoding.model import Logits, OnProgress, Pass
 from outrider.decoding.sampling import Ranking, Sampler
 from outrider.settings import MAX_GUESSES
 
@@ -34,6 +34,16 @@ class Proposer(ABC):
         """Candidates for the token after `text`."""
 
 
+class Shortlist(Protocol):
+    """Spares a drafter the logits of unlikely tokens, which then get very low ones."""
+
+    def clear(self) -> None:
+        """Back to every token, until the next text's first update."""
+
+    def update(self, text: Sequence[int], logits: Logits) -> None:
+        """The verified text has grown. Its last token was picked from these logits of the main model."""
+
+
 class Drafter(Proposer):
     """A proposer that runs a model, and so takes time. It outlives an answer.
 
@@ -43,6 +53,7 @@ class Drafter(Proposer):
     depth = MAX_GUESSES  # the most guesses in a round
     is_block = False  # a round's first pass makes all its guesses
     taps: tuple[int, ...] = ()  # the main model's layers whose hidden rows `observe` wants
+    shortlist: Shortlist | None = None
 
     @abstractmethod
     def start(self, sampler: Sampler, length: int | None) -> None:

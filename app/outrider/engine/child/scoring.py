@@ -63,6 +63,7 @@ def score_draft(request: ScoreDraft, session: "Session") -> tuple[float, dict[in
     sampler = Sampler(request.sampling, request.sampling.seed or 0, len(prompt))
 
     models.caches.set_aside()
+    models.draft.timed.start(sampler, None)  # with no shortlist of an earlier answer
     model.rewind(0)
     calibrate(model, costs, [(width, 1) for width in _DRAFT_WIDTHS], _DRAFT_SECONDS, time.perf_counter)
     model.read(readable[: len(prompt)], lambda _: session.emit(Progress("Scoring", 0.0)))

@@ -9,6 +9,7 @@ from outrider.errors import CancelledError, InputError, OutOfMemoryError, Outrid
 from outrider.models.gguf.heads import HeadInfo
 from outrider.runtime.batch import floats
 from outrider.runtime.devices import Backend
+from outrider.runtime.kernels.context import of_newest_context
 from outrider.runtime.library import captured_log, llama
 from outrider.runtime.load_log import placements
 from outrider.runtime.loading import chosen_backends, load_weights, open_context
@@ -61,6 +62,7 @@ class HeadContext:
             except OutriderError:
                 self.close()
                 raise
+        self.kernels = None if offload else of_newest_context()  # ours, if they run all of it
         self.log = "".join(log.text)
         self.placements = placements(self.log, [*offload, backends[-1]])
         self.vocabulary_size = main.vocabulary_size

@@ -8,6 +8,7 @@
 
 #include "export.h"
 #include "operations.h"
+#include "shortlist.h"
 
 // The installed headers leave these three structures opaque. Their layout is that of the pinned version.
 typedef struct Backend Backend;
@@ -43,6 +44,7 @@ typedef struct {
     Tensor **nodes, **end, **last; // the run in hand, and the end of the graph
     enum ggml_status status;
     Team team;
+    Shortlist shortlist;
     Journals journals;
 } Own;
 
@@ -92,7 +94,8 @@ static void lead(Own *own) {
         } else if (node == journals->load) {
             journals->row = *(const int32_t *)node->src[1]->data;
         } else if (can_multiply(node)) {
-            multiply(team, node);
+            if (is_shortlisted(&own->shortlist, node)) multiply_listed(team, &own->shortlist, node);
+            else multiply(team, node);
             team->upcoming = next_weights(at + 1, own->end);
         } else if (can_attend(node)) {
             attend(team, node);
@@ -174,6 +177,8 @@ static void close_own(Backend *backend) {
     Own *own = (Own *)backend;
     own->stock->free(own->stock);
     team_free(&own->team);
+    free(own->shortlist.others.block);
+    free(own->shortlist.scratch.block);
     free_journals(&own->journals);
     if (outrider_newest == own) outrider_newest = NULL;
     ggml.free(own->context);
@@ -201,6 +206,10 @@ static Backend *open_own(void *device, const char *parameters) {
 EXPORT void outrider_note_passes(Own *own, int widest) { own->journals.widest = widest; }
 EXPORT bool outrider_take_back(Own *own, int tokens) { return take_back(&own->journals, tokens); }
 EXPORT void outrider_settle(Own *own) { settle(&own->journals); }
+
+EXPORT void outrider_shortlist(Own *own, int size, int prefix, int count, const int32_t *others) {
+    set_shortlist(&own->shortlist, size, prefix, count, others);
+}
 
 // llama.cpp asks this of each buffer type before it loads a matrix. Ours are kept out of those that repack.
 static bool supports(void *device, const Tensor *node) {

@@ -1,6 +1,10 @@
 """What our kernels keep for one of llama.cpp's contexts."""
 
 from ctypes import c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from outrider.runtime.kernels import plugin
 
@@ -23,6 +27,12 @@ class ContextKernels:
     def settle(self) -> None:
         """Empty the journal into the cache, before llama.cpp reads or replaces that outside a pass."""
         self._library.outrider_settle(self._backend)
+
+    def shortlist(self, size: int, prefix: int, others: NDArray[np.integer[Any]]) -> None:
+        """From now on, work out the logits of the first `prefix` tokens of `size`, and of the `others`."""
+        self._library.outrider_shortlist(
+            self._backend, size, prefix, len(others), others.astype(np.int32).tobytes()
+        )
 
 
 def of_newest_context() -> ContextKernels | None:
