@@ -3,6 +3,7 @@
 import re
 from contextlib import closing
 from ctypes import c_int, c_int64
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from outrider.hardware.device import HOST_ID
 from outrider.models.gguf.info import inspect_model
 from outrider.runtime import cache, devices
 from outrider.runtime.kernels.graph import Graph, call
+from outrider.runtime.library import llama
+from outrider.runtime.loading import open_context
 from outrider.runtime.model import LlamaModel
 from outrider.settings import MAX_GUESSES, ModelSettings
 from outrider.units import MIB
@@ -160,6 +163,20 @@ def test_going_back_leaves_the_bits_of_a_plain_reading(own, hybrid, tmp_path, mo
         model.rewind(0)  # what the journal holds is not the next text's
         assert np.array_equal(by_rounds(model, text), one_by_one(path, text))
     assert own.inexact_nodes.value == before
+
+
+def test_a_pass_that_is_cut_into_pieces_finds_the_journal_in_the_cache(own, hybrid, monkeypatch):
+    """As when a card borrows a layer to read a prompt. Here some passes stop at every node."""
+    text = words(90)
+    expected, held = one_by_one(hybrid, text), []
+    stops = llama.ggml_backend_sched_eval_callback(
+        lambda _, asks, __: not asks or sum(map(len, held)) % 2 == 1
+    )
+    monkeypatch.setattr(cache, "JOURNALLED", ())
+    monkeypatch.setattr("outrider.runtime.model.open_context", partial(open_context, cb_eval=stops))
+    with opened(hybrid, snapshots=4) as model:
+        held.append(model.tokens)
+        assert np.array_equal(by_rounds(model, text), expected)
 
 
 def test_the_journal_goes_back_in_steps_and_no_further_than_its_pass(own, hybrid):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from outrider.decoding.sampling import Sampler
-from outrider.runtime.shortlist import Shortlist
+from outrider.runtime.shortlist import AdaptiveShortlist
 from outrider.settings import Sampling
 from tests.support.runtime import opened, paced_decoder, paced_draft, tokens_of
 from tests.support.simulation import FakeClock
@@ -50,7 +50,7 @@ def favouring(tokens, size):
 def test_it_lists_the_first_tokens_the_text_and_for_a_while_the_favourites(own, wordy):
     with opened(wordy) as model:
         size, text = model.vocabulary_size, [2000, *list(range(100)) * 3]
-        shortlist = Shortlist(model.kernels, size)
+        shortlist = AdaptiveShortlist(model.kernels, size)
         assert listed(model).all()
         shortlist.update(text, favouring([2100], size))
         assert listed(model)[[*range(100), 2000, 2100, size - 1]].all()
@@ -64,7 +64,7 @@ def test_it_lists_the_first_tokens_the_text_and_for_a_while_the_favourites(own, 
 def test_it_grows_when_the_text_leaves_it_and_shrinks_again(own, wordy):
     with opened(wordy) as model:
         size, text, shares = model.vocabulary_size, [], []
-        shortlist = Shortlist(model.kernels, size)
+        shortlist = AdaptiveShortlist(model.kernels, size)
         for more in ([5] * 300, range(size - 900, size - 513, 10), [5] * 300):
             text += more
             shortlist.update(text, favouring([], size))
@@ -76,7 +76,7 @@ def test_an_answer_keeps_the_drafts_list_up_and_is_not_changed_by_it(own, wordy)
     prompt, clock = list(range(FIRST_WORD, FIRST_WORD + 20)), FakeClock()
     with opened(wordy) as main, opened(wordy) as draft:
         timed = paced_draft(draft, main, clock)
-        timed.drafter.shortlist = Shortlist(draft.kernels, draft.vocabulary_size)
+        timed.drafter.shortlist = AdaptiveShortlist(draft.kernels, draft.vocabulary_size)
         decoder = paced_decoder(main, timed, clock)
         steps, plain = (
             list(decoder.answer(prompt, Sampler(Sampling(), 1), each, (), 8)) for each in (3, "off")

@@ -25,7 +25,7 @@ _PRIOR_MISSES, _PRIOR_TOKENS = -0.02 * np.log(_SHARES), 128
 _ALWAYS = np.iinfo(np.int32).max
 
 
-class Shortlist:
+class AdaptiveShortlist:
     def __init__(self, kernels: ContextKernels, size: int) -> None:
         self._kernels, self._size = kernels, size
         self._step = -(-size // _STEPS)

@@ -17,7 +17,7 @@ from outrider.runtime.devices import Backend
 from outrider.runtime.heads.context import HeadContext
 from outrider.runtime.heads.drivers import driver_of
 from outrider.runtime.model import LlamaModel, StopFlag
-from outrider.runtime.shortlist import Shortlist
+from outrider.runtime.shortlist import AdaptiveShortlist
 from outrider.settings import LoadSettings
 from outrider.units import MIB
 
@@ -47,7 +47,8 @@ def load_draft(
         draft = Resident("draft", settings.draft, settings, backends, stop_flag, emit)
         model = draft.model
         timed = TimedDrafter(DraftProposer(model, main.vocabulary_size), draft.costs, time.perf_counter)
-        timed.drafter.shortlist = model.kernels and Shortlist(model.kernels, model.vocabulary_size)
+        if model.kernels:
+            timed.drafter.shortlist = AdaptiveShortlist(model.kernels, model.vocabulary_size)
         return ResidentDraft(timed, draft.cost_file, (main.placements, model.placements), model.close, model)
 
     def on_progress(fraction: float) -> None:
@@ -71,7 +72,8 @@ def load_draft(
     except Exception:
         context.close()
         raise
-    proposer.shortlist = context.kernels and Shortlist(context.kernels, context.vocabulary_size)
+    if context.kernels:
+        proposer.shortlist = AdaptiveShortlist(context.kernels, context.vocabulary_size)
     placements = _shared_out(main.placements, context.placements, head.bytes_in_main / MIB)
     return ResidentDraft(
         TimedDrafter(proposer, costs, time.perf_counter), cost_file, placements, context.close
