@@ -98,6 +98,12 @@ def test_a_forced_call_or_json_starts_after_the_thinking_unless_that_is_asked_fo
     assert model(HARMONY).text(chat("Go", schema=PARCEL)).endswith("assistant<|channel|>final<|message|>")
 
 
+def test_a_file_can_be_copied_as_a_call_would_escape_it(model):
+    prompt = chat('say "a"\nand b', tools=TOOLS)
+    assert model(HERMES).build(prompt).quotable == (r'"say \"a\"\nand b"',)
+    assert model(OWN["tags"]).build(prompt).quotable == ()
+
+
 def test_the_model_sees_the_schema(model):
     assert json.dumps(PARCEL) in model().text(chat("Go", schema=PARCEL))
     assert json.dumps(PARCEL) in model().text(chat("Go", schema=PARCEL | {"description": "long " * 500}))

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from outrider.errors import InputError, PromptTooLongError
 from outrider.prompting.built_in import BUILT_IN_TEMPLATES, TURN_MARKERS, stand_in
-from outrider.prompting.calls.format import Calls
+from outrider.prompting.calls.format import ESCAPING_QUOTES, Calls
 from outrider.prompting.calls.usage import offered
 from outrider.prompting.completion import FILL_ENDS, completion_tokens
 from outrider.prompting.dialect import Dialect
@@ -27,6 +27,7 @@ from outrider.prompting.turns import in_call_order
 _ANSWER_ROOM = 1024  # tokens kept free for the answer, but at most a quarter of the context
 _ALWAYS_COUNTED = 250_000  # characters
 _CHARACTERS_A_TOKEN = 16  # generously
+_QUOTABLE_CHARACTERS = 64_000  # of the newest messages; each request tokenises and indexes them
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class BuiltPrompt:
     after_label: bool = False  # the prompt ends like "Assistant:", so a first space is not
     schema: Schema | None = None  # of the reply
     begun: str = ""  # the start of the answer, with which the prompt ends
+    quotable: tuple[str, ...] = ()  # messages as the answer would write them inside a JSON string
 
     @property
     def tokens(self) -> list[int]:
@@ -135,7 +137,8 @@ class PromptBuilder:
             cuts = self._cuts(turns)
             first_fit = bisect_left(cuts, True, key=lambda cut: len(without(cut).tokens) <= self._budget)
             built = without(cuts[min(first_fit, len(cuts) - 1)])
-        return built
+        escapes = prompt.schema is not None or (calls and calls.format.arguments.quotes[0] in ESCAPING_QUOTES)
+        return replace(built, quotable=_quotable(turns)) if escapes else built
 
     def _cuts(self, turns: Sequence[Message]) -> list[int]:
         """Where the conversation may start. Every new start means reading it all again, so they are
@@ -240,6 +243,16 @@ def _show_schema(turns: list[Message], schema: Schema, may_call: bool) -> None:
     shown = json.dumps(schema, ensure_ascii=False)
     what = "a JSON object." if schema == {"type": "object"} else f"JSON that follows this schema:\n{shown}"
     turns[index] = replace(turns[index], content=f"{turns[index].content}\n\n{wish} with {what}")
+
+
+def _quotable(turns: Sequence[Message]) -> tuple[str, ...]:
+    """With line breaks and quotes escaped, a file has other tokens than the prompt offers to copy."""
+    texts, room = [], _QUOTABLE_CHARACTERS
+    for turn in reversed(turns):
+        if turn.role in ("user", "tool") and "\n" in turn.content and room > 0:
+            texts.append(json.dumps(turn.content[:room], ensure_ascii=False))
+            room -= len(turn.content)
+    return tuple(reversed(texts))
 
 
 def _thinking_apart(message: Message, dialect: Dialect) -> Message:

@@ -68,7 +68,7 @@ def write_answer(
         request.max_tokens,
         report,
         request.isolated,
-        _extra_texts(request, vocabulary, main.context_size),
+        _extra_texts(request, prompt, vocabulary, main.context_size),
         rounds.send,
         vocabulary.piece,
     )
@@ -98,10 +98,13 @@ def write_answer(
     return answer
 
 
-def _extra_texts(request: Generate, vocabulary: Vocabulary, room: int) -> list[list[int]]:
+def _extra_texts(
+    request: Generate, prompt: BuiltPrompt, vocabulary: Vocabulary, room: int
+) -> list[list[int]]:
     """No answer is longer than the context, so no more than that is worth indexing."""
     texts = []
-    for text in reversed(request.extra_texts if request.speculation in ("auto", "copy") else ()):
+    given = (*prompt.quotable, *request.extra_texts) if request.speculation in ("auto", "copy") else ()
+    for text in reversed(given):
         if room > 0:
             texts.append(vocabulary.tokenize(text[: room * _CHARACTERS_A_TOKEN], markers=False)[:room])
             room -= len(texts[-1])
