@@ -94,12 +94,12 @@ def test_a_size_alone_gives_no_speed_and_no_draft_gives_nulls(fit, pair):
     assert result["main"]["tokens_per_second"] is None
 
 
-def test_an_unrelated_draft_is_an_answer_and_not_an_error(fit, pair, tmp_path):
+def test_a_draft_with_another_tokenizer_works_through_text(fit, pair, tmp_path):
     draft = write_sparse(tmp_path / "other.gguf", SMALL.but(tokens=made_up_tokens(5000, "other")))
     result = fit(*pair[:3], draft, "--card", "RTX 5090")
-    assert result["compatible"] is False
-    assert result["reason"].startswith("The two models have different vocabularies")
-    assert "Qwen3-0.6B" in result["advice"][0]["text"]
+    assert (result["compatible"], result["through_text"]) == (True, True)
+    assert "different vocabularies" in result["reason"]
+    assert fit(*pair, "--card", "RTX 5090")["through_text"] is False
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from outrider.fit.estimate.fallback import changed
 from outrider.fit.estimate.plan import Question
 from outrider.models.catalogue import listed
 from outrider.models.library import DraftCandidate, Entry
-from outrider.models.library.pairing import check_pair
+from outrider.models.library.pairing import Pairing, check_pair
 from outrider.units import GIB, MIB
 from tests.support.budgets import cards, host, published, question
 
@@ -137,7 +137,12 @@ def test_a_spilling_model_is_advised_to_keep_a_small_draft():
 
 def test_what_does_not_fit_has_no_speed_and_a_wrong_pair_is_not_said_to_fit():
     assert report(question("Llama-3.3-70B", "Llama-3.2-1B", 8192)).speeds.expected is None
-    assert (
-        report(replace(question("Qwen3-4B", "Gemma-3-1B"), draft=listed("Gemma 3 1B"))).verdict.headline
-        == "These two models do not go together"
-    )
+    wrong = make_report(question("Qwen3-4B", "Qwen3-0.6B"), Pairing("unrelated", "This head does not suit."))
+    assert wrong.verdict.headline == "These two models do not go together"
+
+
+def test_a_draft_that_works_through_text_is_expected_to_gain_less():
+    asked = question("Qwen3-32B", "Qwen3-0.6B", 8192)
+    foreign = replace(asked.draft, vocabulary=listed("Gemma 3 1B").vocabulary)
+    family, text = (report(each).speeds.gains for each in (asked, replace(asked, draft=foreign)))
+    assert all(1 < text[kind].high < family[kind].high and not text[kind].measured for kind in family)

@@ -12,6 +12,8 @@ from outrider.measure.results import store
 from outrider.measure.server_command import command_for, quote, server_words, users_shell
 from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support.races import LOADED, duels, tuning
+from tests.support.shapes import SMALL
+from tests.support.sparse import made_up_tokens, write_sparse
 
 AWKWARD = '/models/it\'s $HOME `x` \\ "é" 100%!.gguf'
 
@@ -112,3 +114,13 @@ def test_the_users_shell(platform, environment, shell, monkeypatch):
         patch.setattr("os.environ", environment)
         patch.setattr("sys.platform", platform)
         assert users_shell() == shell
+
+
+@pytest.mark.parametrize("speculation", ["auto", 4])
+def test_a_draft_with_another_tokenizer_is_left_out_with_the_reason(tmp_path, speculation):
+    main = write_sparse(tmp_path / "main.gguf", SMALL)
+    draft = write_sparse(tmp_path / "draft.gguf", SMALL.but(tokens=made_up_tokens(5000, "other")))
+    facts = LoadFacts(LoadSettings(ModelSettings(main), ModelSettings(draft)), {}, 3)
+    command = command_for(facts, speculation, None)
+    assert "draft.gguf" not in command.line and "ngram-simple" in command.line
+    assert "llama-server cannot" in command.note

@@ -124,9 +124,9 @@ def test_drafts_are_ranked_best_first_and_none_is_left_out():
         "main": sized(16),
         "f-small": SMALL,
         "e-medium": sized(2),
+        "b-through-text": SMALL.but(tokens=made_up_tokens(5000, "other")),
         "d-near": sized(12),
         "c-larger": sized(32),
-        "b-unrelated": SMALL.but(tokens=made_up_tokens(5000, "other")),
         "a-head": SMALL.but(architecture="eagle3"),
     }
     for name, blueprint in blueprints.items():

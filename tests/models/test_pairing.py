@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from outrider.models.catalogue import listed
 from outrider.models.gguf.info import inspect_model
 from outrider.models.library.pairing import check_pair
 from tests.support.budgets import describe, published
@@ -53,9 +54,9 @@ def test_a_few_renamed_tokens_are_counted_and_named():
     ],
     ids=["shuffled", "shifted", "another tail", "a small part"],
 )
-def test_unrelated_vocabularies_are_refused(tokens):
+def test_other_vocabularies_work_through_text(tokens):
     pairing = pair(tokens=tokens)
-    assert not pairing.compatible
+    assert pairing.compatible and pairing.through_text
     assert "different vocabularies" in pairing.reason
 
 
@@ -63,6 +64,8 @@ def test_swapped_and_near_sized_models_are_noticed_but_allowed():
     assert check_pair(published("Qwen3-0.6B"), published("Qwen3-32B")).grade == "swapped"
     near = check_pair(published("Qwen3-32B"), published("Qwen3-30B-A3B"))
     assert (near.grade, near.compatible) == ("too-large", True)
+    foreign = check_pair(listed("Qwen3 4B"), listed("Llama 3.3 70B"))
+    assert (foreign.grade, foreign.through_text, foreign.can_help) == ("swapped", True, False)
 
 
 def test_a_library_entry_has_its_tokens_read_from_disk_only_when_they_matter(tmp_path):
@@ -70,6 +73,6 @@ def test_a_library_entry_has_its_tokens_read_from_disk_only_when_they_matter(tmp
         return inspect_model(write_sparse(tmp_path / "draft.gguf", SMALL.but(tokens=tokens))).without_tokens()
 
     assert "id 77" in check_pair(describe(LARGE), entry(renamed(77))).reason
-    same, unrelated = entry(TOKENS), entry(made_up_tokens(5000, "other"))
+    same, other = entry(TOKENS), entry(made_up_tokens(5000, "other"))
     same.path.unlink()
-    assert [check_pair(describe(LARGE), each).grade for each in (same, unrelated)] == ["good", "unrelated"]
+    assert [check_pair(describe(LARGE), each).grade for each in (same, other)] == ["good", "text"]

@@ -94,6 +94,7 @@ def to_json(report: FitReport, ways: Sequence[Way]) -> dict[str, Any]:
     return {
         "verdict": report.verdict.word,
         "compatible": pairing and pairing.compatible,
+        "through_text": pairing and pairing.through_text,
         "reason": " ".join(reversed(reasons) if pairing and not pairing.compatible else reasons),
         "context": plan.context,
         "spare_mib": plan.spare // MIB,

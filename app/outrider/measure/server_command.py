@@ -14,7 +14,8 @@ from outrider.errors import InputError
 from outrider.measure.results import store
 from outrider.measure.results.records import Trial, Tuning
 from outrider.models.gguf.heads import HeadInfo
-from outrider.models.gguf.info import head_of
+from outrider.models.gguf.info import head_of, inspect_draft, inspect_model
+from outrider.models.library.pairing import check_pair
 from outrider.settings import LoadSettings, ModelSettings, Sampling, Speculation
 
 Shell = Literal["posix", "fish", "powershell", "cmd"]
@@ -26,16 +27,27 @@ _PLAIN_ON_WINDOWS = re.compile(r"[\w:\\/.-]+", re.ASCII)
 @dataclass(frozen=True, slots=True)
 class Command:
     line: str
-    note: str  # what stands in for Auto, and why
+    note: str  # what stands in for Auto or for the draft, and why
 
 
 def command_for(facts: LoadFacts, speculation: Speculation, sampling: Sampling | None) -> Command:
     note = ""
-    if speculation == "auto" and facts.settings.draft:
+    if speculation not in ("off", "copy") and works_through_text(facts.settings):
+        speculation = "copy"
+        note = "llama-server cannot use a draft with another tokenizer, so the draft is left out."
+    elif speculation == "auto" and facts.settings.draft:
         speculation, why = _in_place_of_auto(facts.settings, facts.likely_length)
         note = f"llama-server has no Auto, {why}."
     words = server_words(facts.settings, speculation, sampling, facts.device_names)
     return Command(quote(words, users_shell()), note)
+
+
+def works_through_text(settings: LoadSettings) -> bool:
+    with suppress(InputError):  # the line is still of use for files that are on another machine
+        if settings.draft:
+            main = inspect_model(settings.main.path)
+            return check_pair(main, inspect_draft(settings.draft.path, main)).through_text
+    return False
 
 
 def _in_place_of_auto(settings: LoadSettings, likely_length: int | None) -> tuple[Speculation, str]:

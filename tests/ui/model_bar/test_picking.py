@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog
 from outrider import paths
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.model_bar.folders_dialog import FoldersDialog
-from outrider.ui.model_bar.settings_dialog import SettingsDialog
 from tests.support.shapes import SMALL
 from tests.support.sparse import made_up_tokens, write_shards, write_sparse
 from tests.support.window import wait_until
@@ -83,15 +82,8 @@ def test_the_draft_list_has_every_model_best_first_with_its_verdict(open_window)
         "No draft",
         "Qwen3-0.6B Q4_K_M  ·  goes with it",
         "Qwen3-4B Q4_K_M  ·  goes with it",
-        "a-unrelated Q4_K_M  ·  does not go with it",
+        "a-unrelated Q4_K_M  ·  works through text",
     ]
-    activate(picker, "a-unrelated")
-    wait_until(lambda: "different vocabularies" in window.bar.troubles.text())
-    dialog = SettingsDialog(window.workspace, window.bar)
-    assert "not go together" in dialog.verdict.text() and dialog.verdict.property("role") == "danger"
-    window.bar.troubles.fix_button.click()
-    window.settle()
-    assert (picker.currentText(), window.bar.troubles.text()) == (texts(picker)[4], "")
     activate(picker, "No draft")
     assert window.workspace.choice.draft is None
 

@@ -10,6 +10,7 @@ from outrider.fit.estimate.memory import Usage, blocks_with_host_experts
 from outrider.fit.estimate.plan import TIGHT_BELOW, Plan, Question
 from outrider.hardware.device import Device
 from outrider.models.gguf.shape import Shape
+from outrider.models.library.pairing import family_difference
 from outrider.settings import ModelSettings
 
 CARD_EFFICIENCY = 0.55  # of a card's peak bandwidth
@@ -22,6 +23,8 @@ MAC_LAYER_FLOOR_SECONDS = 200e-6
 
 # The chance that a guess is kept, from a poor match of a family's models to a good one.
 KEPT: dict[Text, tuple[float, float]] = {"code": (0.7, 0.85), "prose": (0.45, 0.65)}
+# With another tokenizer, guesses are also lost where the two cut the text in different places.
+KEPT_THROUGH_TEXT: dict[Text, tuple[float, float]] = {"code": (0.6, 0.8), "prose": (0.35, 0.5)}
 _MOST_GUESSES = 7  # the shortest published curve ends at eight rows
 _SPILL_BELOW = 0.4
 
@@ -104,7 +107,8 @@ def estimate_speeds(question: Question, plan: Plan, measured: Measured | None = 
             check + cost * (min(guesses, 1) * check if head and head.is_block else guesses)
             for guesses, check in enumerate(checks[: head.depth + 1] if head else checks)
         ]
-        for text, (poor, good) in KEPT.items():
+        kept = KEPT_THROUGH_TEXT if family_difference(question.main, question.draft) else KEPT
+        for text, (poor, good) in kept.items():
             if main.measured and (seen := measured.together(settings, text)):
                 gains[text] = Gain(
                     min(seen) / main.tokens_per_second, max(seen) / main.tokens_per_second, True

@@ -1,6 +1,6 @@
-"""Whether a draft goes with a main model. For a whole model, only the text of their tokens decides."""
+"""Whether a draft shares a main model's tokens, works through text, or cannot guess for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from outrider.models.gguf.header import read_header, unpack_strings
@@ -14,10 +14,11 @@ _PADDING_ALWAYS_ALLOWED = 1024
 # Above this share of the main model's size, guessing costs about what it saves.
 NEAR_SIZE_SHARE = 0.35
 
-Grade = Literal["good", "note", "too-large", "swapped", "unrelated"]
+Grade = Literal["good", "note", "text", "too-large", "swapped", "unrelated"]
 GRADES: dict[Grade, str] = {
     "good": "Goes with it",
     "note": "Goes with it",
+    "text": "Works through text",
     "too-large": "Too large to help",
     "swapped": "Larger than the main model",
     "unrelated": "Does not go with it",
@@ -28,10 +29,15 @@ GRADES: dict[Grade, str] = {
 class Pairing:
     grade: Grade
     reason: str
+    through_text: bool = False  # the draft has another tokenizer, whatever its size
 
     @property
     def compatible(self) -> bool:
         return self.grade != "unrelated"
+
+    @property
+    def can_help(self) -> bool:
+        return self.grade in ("good", "note", "text")
 
 
 _compared: dict[tuple[str, str], tuple[int, str]] = {}
@@ -40,35 +46,53 @@ _compared: dict[tuple[str, str], tuple[int, str]] = {}
 def check_pair(main: ModelInfo, draft: ModelInfo) -> Pairing:
     """May read both headers, once for each two vocabularies that are alike but not the same."""
     if not (head := draft.head):
-        return _by_vocabulary(main, draft)
+        return _by_size(main, draft, _by_vocabulary(main, draft))
     if head.built_in:
         return Pairing("good", "The main model's own MTP layers, which were trained to guess for it.")
-    if problem := mismatch(head, draft.architecture, draft.shape, main.architecture, main.shape):
+    problem = mismatch(head, draft.architecture, draft.shape, main.architecture, main.shape)
+    if not problem and (difference := _difference(main, draft)):
+        problem = f"the two have different vocabularies ({difference})"
+    if problem:
         return Pairing("unrelated", f"This head does not suit: {problem}.")
-    if not (pairing := _by_vocabulary(main, draft)).compatible:
-        return pairing
     return Pairing("good", "It has the right shape for this model.")
 
 
-def _by_vocabulary(main: ModelInfo, draft: ModelInfo) -> Pairing:
+def family_difference(main: ModelInfo, draft: ModelInfo) -> str:
+    """What shows at a glance that the two have other tokenizers, if anything does. Reads no file."""
     ours, theirs = main.vocabulary, draft.vocabulary
     shared, gap = min(ours.size, theirs.size), abs(ours.size - theirs.size)
+    sizes = f"{ours.size:,} and {theirs.size:,} tokens"
     alike = [one == other for one, other in zip(ours.samples, theirs.samples, strict=False)]
     if (len(alike) >= 16 and sum(alike) < len(alike) / 2) or gap > max(shared, _PADDING_ALWAYS_ALLOWED):
-        return _unrelated(f"{ours.size:,} and {theirs.size:,} tokens, mostly with other text")
+        return f"{sizes}, mostly with other text"
     if ours.is_listed != theirs.is_listed:
-        if gap > _PADDING_ALWAYS_ALLOWED:
-            return _unrelated(f"{ours.size:,} and {theirs.size:,} tokens")
-        reason = "The vocabularies have about the same size. Their text is compared once both files are here."
-        return _by_size(main, draft, "note", reason)
-    if ours.is_listed and ours.digest != theirs.digest:
-        return _unrelated(f"{ours.size:,} and {theirs.size:,} tokens, of different families")
-    renamed, examples = _differences(main, draft)
-    if renamed > max(_RENAMED_ALWAYS_ALLOWED, shared * _RENAMED_SHARE):
-        return _unrelated(f"{renamed:,} of {shared:,} tokens differ")
+        return sizes if gap > _PADDING_ALWAYS_ALLOWED else ""
+    return f"{sizes}, of different families" if ours.is_listed and ours.digest != theirs.digest else ""
 
+
+def _difference(main: ModelInfo, draft: ModelInfo) -> str:
+    """Why the draft's token ids would mean nothing to the main model. Empty if they can be shared."""
+    if (found := family_difference(main, draft)) or main.is_listed or draft.is_listed:
+        return found
+    shared, renamed = min(main.vocabulary.size, draft.vocabulary.size), _renamed(main, draft)[0]
+    too_many = renamed > max(_RENAMED_ALWAYS_ALLOWED, shared * _RENAMED_SHARE)
+    return f"{renamed:,} of {shared:,} tokens differ" if too_many else ""
+
+
+def _by_vocabulary(main: ModelInfo, draft: ModelInfo) -> Pairing:
+    if difference := _difference(main, draft):
+        reason = (
+            f"The two models have different vocabularies ({difference}), so the draft guesses text, which is "
+            "cut into the main model's tokens. Expect less gain than from a draft of its own family."
+        )
+        return Pairing("text", reason, through_text=True)
+    if main.is_listed != draft.is_listed:
+        reason = "The vocabularies have about the same size. Their text is compared once both files are here."
+        return Pairing("note", reason)
+    ours, theirs = main.vocabulary, draft.vocabulary
+    renamed, examples = _renamed(main, draft)
     notes = []
-    if gap:
+    if ours.size != theirs.size:
         notes.append(
             f"Their sizes differ ({ours.size} and {theirs.size} tokens): padding, which is harmless."
         )
@@ -78,27 +102,21 @@ def _by_vocabulary(main: ModelInfo, draft: ModelInfo) -> Pairing:
     if (ours.bos, ours.eos) != (theirs.bos, theirs.eos):
         notes.append("Their start or end tokens (BOS, EOS) differ; the main model's are used.")
     reason = " ".join(["The vocabularies match." if notes else "The vocabularies are the same.", *notes])
-    return _by_size(main, draft, "note" if notes else "good", reason)
+    return Pairing("note" if notes else "good", reason)
 
 
-def _by_size(main: ModelInfo, draft: ModelInfo, grade: Grade, reason: str) -> Pairing:
+def _by_size(main: ModelInfo, draft: ModelInfo, pairing: Pairing) -> Pairing:
     share = draft.file_bytes / main.file_bytes
     if share > 1.1:
-        return Pairing("swapped", f"The draft is larger than the main model: they look swapped. {reason}")
+        reason = f"The draft is larger than the main model: they look swapped. {pairing.reason}"
+        return replace(pairing, grade="swapped", reason=reason)
     if share > NEAR_SIZE_SHARE:
-        return Pairing("too-large", f"The draft is {share:.0%} of the main model's size. {reason}")
-    return Pairing(grade, reason)
+        reason = f"The draft is {share:.0%} of the main model's size. {pairing.reason}"
+        return replace(pairing, grade="too-large", reason=reason)
+    return pairing
 
 
-def _unrelated(detail: str) -> Pairing:
-    return Pairing(
-        "unrelated",
-        f"The two models have different vocabularies ({detail}), so the draft's guesses would mean nothing. "
-        "Choose a draft from the main model's family.",
-    )
-
-
-def _differences(main: ModelInfo, draft: ModelInfo) -> tuple[int, str]:
+def _renamed(main: ModelInfo, draft: ModelInfo) -> tuple[int, str]:
     """How many tokens differ, and the first of them."""
     key = main.vocabulary.digest, draft.vocabulary.digest
     if key[0] == key[1]:

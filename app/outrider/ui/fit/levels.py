@@ -16,6 +16,7 @@ VERDICT_LEVELS: dict[Word, Level] = {
 PAIR_LEVELS: dict[Grade, Level] = {
     "good": "good",
     "note": "good",
+    "text": "good",
     "too-large": "warning",
     "swapped": "warning",
     "unrelated": "danger",
