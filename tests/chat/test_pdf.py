@@ -78,6 +78,37 @@ def test_a_line_says_what_the_page_shows(contents, shown):
     assert read(*contents) == shown
 
 
+@pytest.mark.parametrize("page", [b"", b"/Rotate 90/CropBox[20 300 500 790]"])
+@pytest.mark.parametrize(
+    ("contents", "shown"),
+    [
+        ([b"q /Pattern cs /P scn 40 690 99 30 re f Q", at(50, 700, "450.", "1 g")], ["450."]),
+        ([at(50, 700, "450.", "/Pattern cs /P scn")], ["450."]),
+        ([b"30 w 40 705 m 300 705 l S", at(50, 700, "450.", "1 g")], ["450."]),
+        ([at(50, 700, "PIN 1234 ok"), b"72 696 29 14 re f"], ["PIN", "ok"]),
+        ([b"72 696 29 14 re f", at(50, 700, "PIN 1234 ok")], ["PIN", "ok"]),
+        ([at(50, 700, "500"), b"q 1 g 48 696 29 14 re f Q", at(50, 700, "450")], ["450"]),
+        ([at(50, 700, "450"), b"q /Marker gs 1 1 0 rg 48 696 29 14 re f Q"], ["450"]),
+        ([b"q 0 0 10 10 re W n", at(50, 700, "Cropped"), b"Q"], []),
+        ([b"/OC /Off BDC", at(50, 700, "Answers"), b"EMC"], []),
+        ([at(50, 700, "Scanned", "1 g"), picture(40, 690, 80)], ["[Picture]", "Scanned"]),
+    ],
+)
+def test_text_is_given_if_it_can_be_seen(contents, shown, page):
+    gradient = b"/ShadingType 2/ColorSpace/DeviceGray/Coords[0 0 600 0]/Function"
+    gradient += b"<</FunctionType 2/Domain[0 1]/N 1/C0[0]/C1[.5]>>"
+    text = read(
+        *contents,
+        at(50, 600, "End"),
+        entries=page,
+        resources=b"/Pattern<</P<</PatternType 2/Shading<<%s>>>>>>" % gradient
+        + b"/Properties<</Off 6 0 R>>/ExtGState<</Marker<</BM/Multiply>>>>",
+        extra=[b"<</Type/OCG/Name(Off)>>"],
+        catalog=b"/OCProperties<</OCGs[6 0 R]/D<</OFF[6 0 R]>>>>",
+    )
+    assert text.split() == [*shown, "End"]
+
+
 def test_radicals_and_ligatures_become_the_letters_that_they_look_like():
     assert (
         read(b"BT /G 12 Tf 50 700 Td <00010002000300040005> Tj ET", extra=mapped("⽇⻄ﬁ²😀")) == "日西fi²😀"

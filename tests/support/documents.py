@@ -35,7 +35,7 @@ def word(body, **parts):
     return file.getvalue()
 
 
-def pdf(*pages, trailer=b"", catalog=b"", entries=b"", extra=()):
+def pdf(*pages, trailer=b"", catalog=b"", entries=b"", resources=b"", extra=()):
     """Each page is its lines of Latin-1 text, or the bytes of its contents.
 
     `entries` go into every page. The `extra` objects follow the pages, so with one page from number 6.
@@ -52,8 +52,8 @@ def pdf(*pages, trailer=b"", catalog=b"", entries=b"", extra=()):
             lines = b"".join(b"(%s) Tj T* " % line.encode("latin-1") for line in page.splitlines())
             stream = b"BT /F 12 Tf 14 TL 50 700 Td %sET" % lines
         objects += [
-            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R/G 6 0 R>>>>"
-            b"/Contents %d 0 R%s>>" % (len(objects) + 2, entries),
+            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R/G 6 0 R>>%s>>"
+            b"/Contents %d 0 R%s>>" % (resources, len(objects) + 2, entries),
             b"<</Length %d>>stream\n%s\nendstream" % (len(stream), stream),
         ]
     objects += extra

@@ -12,6 +12,7 @@ from outrider.chat.attachments.pdf.annotations import annotations
 from outrider.chat.attachments.pdf.glyphs import glyphs
 from outrider.chat.attachments.pdf.graphics import Graphics
 from outrider.chat.attachments.pdf.layout import laid_out
+from outrider.chat.attachments.pdf.sight import Sight
 from outrider.errors import InputError
 
 MAX_PAGES = 2000
@@ -57,8 +58,9 @@ def _check_size(document: Any, name: str, check: Callable[[], object]) -> None:
 
 def _page_text(page: Any) -> str:
     graphics = Graphics(page)
+    sight = Sight(page, graphics)
     with closing(page.get_textpage()) as text:
-        by_angle = glyphs(text.raw, graphics)
+        by_angle = glyphs(text.raw, graphics, sight)
     notes = list(annotations(page, graphics))
     if not by_angle and not notes:
         return ""

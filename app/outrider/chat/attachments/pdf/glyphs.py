@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from pypdfium2 import raw
 
 from outrider.chat.attachments.notation import SYMBOL_FONTS, symbol
-from outrider.chat.attachments.pdf.graphics import Box, Graphics, fill_colour, is_blank
+from outrider.chat.attachments.pdf.graphics import Box, Graphics, fill_colour
+from outrider.chat.attachments.pdf.sight import Sight
 
 _ANGLE_STEP = 15  # degrees; a scan's lines are never quite level
 _SMALLEST = 1  # in points
@@ -48,7 +49,7 @@ class _Look(NamedTuple):
     is_scanned: bool
 
 
-def glyphs(text: Any, graphics: Graphics) -> dict[int, list[Glyph]]:
+def glyphs(text: Any, graphics: Graphics, sight: Sight) -> dict[int, list[Glyph]]:
     """By the angle of their lines, in the file's order. Places are measured along and across the line."""
     found: dict[int, list[Glyph]] = {}
     x, y, edges = c_double(), c_double(), raw.FS_RECTF()
@@ -67,7 +68,7 @@ def glyphs(text: Any, graphics: Graphics) -> dict[int, list[Glyph]]:
         box = Box(edges.left, edges.bottom, edges.right, edges.top)
         if is_first := owner != (owner := addressof(item.contents)):
             look = _look(text, index, item, box, graphics)
-        if look and box.touches(graphics.page):
+        if look and box.touches(graphics.page) and not sight.hides(text, index, item):
             raw.FPDFText_GetCharOrigin(text, index, x, y)
             baseline = y.value
             if look.angle:
@@ -96,13 +97,11 @@ def _look(text: Any, index: int, item: Any, box: Box, graphics: Graphics) -> _Lo
     nominal = raw.FPDFText_GetFontSize(text, index)
     size = abs(nominal) * math.hypot(matrix.c, matrix.d)
     if size < _SMALLEST:  # but a bitmap font may have its size in its glyphs
-        size = min(box.top - box.bottom, box.right - box.left)
+        size = box.narrow
     mode, colour = raw.FPDFTextObj_GetTextRenderMode(item), fill_colour(item)
     is_filled = mode == raw.FPDF_TEXTRENDERMODE_FILL
     is_invisible = mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (is_filled and not colour[3])
     if not _SMALLEST <= size < math.inf or (is_invisible and not graphics.is_pictured(box)):
-        return None
-    if is_filled and is_blank(colour) and not graphics.is_coloured(box):
         return None
     direction = complex(matrix.a, matrix.b) * math.copysign(1, nominal)
     if _is_vertical(text, index, item, direction):

@@ -1,9 +1,9 @@
-"""What a page draws besides text: pictures to mark, lines that strike text out, and ground behind it."""
+"""What a page draws besides text: pictures to mark, lines that strike text out, and what may hide it."""
 
 import cmath
 import math
 from collections.abc import Iterator
-from ctypes import c_float, c_int, c_uint
+from ctypes import POINTER, c_float, c_int, c_uint, c_ulong, c_ushort, cast, create_string_buffer
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from pypdfium2 import raw
 
 from outrider.chat.attachments.notation import mark
 
+FAINTEST = 8  # of 255, the difference of shade that nobody sees
+
 _GRID = 256  # squares along each side of the page
 _SMALLEST_PICTURE, _THICKEST_RULE, _LONGEST_CORNER = 6, 3, 12  # in points
-_MOST_CORNER_STEPS = 30
+_MOST_CORNER_STEPS, _RECTANGLE_SEGMENTS = 30, 6
 
 
 class Box(NamedTuple):
@@ -23,6 +25,10 @@ class Box(NamedTuple):
     bottom: float
     right: float
     top: float
+
+    @property
+    def narrow(self) -> float:
+        return min(self.right - self.left, self.top - self.bottom)
 
     def turned(self, degrees: int) -> "Box":
         """As a reader sees it whose lines run at this angle."""
@@ -46,8 +52,10 @@ def fill_colour(item: Any) -> tuple[int, ...]:
     )
 
 
-def is_blank(colour: tuple[int, ...]) -> bool:
-    return min(colour[:3]) >= 250 or not colour[3]
+class Written(NamedTuple):
+    item: Any
+    box: Box
+    is_under: bool  # all of it, under rectangles that were drawn later
 
 
 class Graphics:
@@ -55,57 +63,93 @@ class Graphics:
         self.page = Box(*page.get_bbox())
         self.marks: list[tuple[Box, str]] = []
         self.rules: list[Box] = []
-        self._pictured, self._coloured = np.zeros((2, _GRID, _GRID), bool)
+        self.pictures: list[Any] = []
+        self._pictured = np.zeros((_GRID, _GRID), bool)
+        self._ground = np.full((_GRID, _GRID), 255)  # the shade of the last fill
+        self._covered = np.zeros((_GRID, _GRID), int)  # how many texts came before the last rectangle
+        self._texts: list[tuple[Any, Box, bool]] = []
         self._has_drawing = False
         count = raw.FPDFPage_CountObjects(page.raw)
-        self._take((raw.FPDFPage_GetObject(page.raw, index) for index in range(count)), pdfium.PdfMatrix())
+        items = (raw.FPDFPage_GetObject(page.raw, index) for index in range(count))
+        self._take(items, pdfium.PdfMatrix(), False)
+        self.doubtful = list(self._doubtful())
 
     def is_pictured(self, box: Box) -> bool:
-        return bool(self._pictured[self._squares(box)].any())
+        return bool(self.within(self._pictured, box).any())
 
-    def is_coloured(self, box: Box) -> bool:
-        return bool(self._coloured[self._squares(box)].any())
+    def within(self, grid: Any, box: Box) -> Any:
+        """The part of a grid over the page that a box touches."""
 
-    def _squares(self, box: Box) -> tuple[slice, slice]:
-        def along(low: float, high: float, start: float, end: float) -> slice:
-            first, last = (max(0, int((each - start) / max(end - start, 1) * _GRID)) for each in (low, high))
-            return slice(first, last + 1)
+        def along(low: float, high: float, start: float, end: float, size: int) -> slice:
+            first, last = (int((each - start) / max(end - start, 1) * size) for each in (low, high))
+            return slice(min(max(first, 0), size - 1), max(last, 0) + 1)
 
-        return along(*box[::2], *self.page[::2]), along(*box[1::2], *self.page[1::2])
+        across = along(box.left, box.right, self.page.left, self.page.right, grid.shape[0])
+        return grid[across, along(box.bottom, box.top, self.page.bottom, self.page.top, grid.shape[1])]
 
-    def _take(self, items: Iterator[Any], matrix: Any) -> None:
+    def _doubtful(self) -> Iterator[Written]:
+        """Text that may not show. That at a picture counts as seen, since OCR puts it under the scan."""
+        for number, (item, box, may_hide) in enumerate(self._texts):
+            covered = self.within(self._covered, box) > number
+            is_inked = raw.FPDFTextObj_GetTextRenderMode(item) < raw.FPDF_TEXTRENDERMODE_INVISIBLE
+            if (may_hide or covered.any()) and is_inked and not self.is_pictured(box):
+                yield Written(item, box, bool(covered.all()))
+
+    def _take(self, items: Iterator[Any], matrix: Any, may_hide: bool) -> None:
         for item in items:
             kind = raw.FPDFPageObj_GetType(item)
             if kind == raw.FPDF_PAGEOBJ_FORM:
                 count = raw.FPDFFormObj_CountObjects(item)
                 inner = (raw.FPDFFormObj_GetObject(item, index) for index in range(count))
-                self._take(inner, _matrix(item).multiply(matrix))
-            elif kind != raw.FPDF_PAGEOBJ_TEXT:
-                sides = [c_float() for _ in range(4)]
-                raw.FPDFPageObj_GetBounds(item, *sides)
-                box = Box(*matrix.on_rect(*(each.value for each in sides)))
-                if math.isfinite(sum(box)) and box.touches(self.page):
-                    self._take_one(item, kind, box, matrix)
+                self._take(inner, _matrix(item).multiply(matrix), may_hide or _is_clipped_or_layered(item))
+                continue
+            sides = [c_float() for _ in range(4)]
+            raw.FPDFPageObj_GetBounds(item, *sides)
+            box = Box(*matrix.on_rect(*(each.value for each in sides)))
+            if not (math.isfinite(sum(box)) and box.touches(self.page)):
+                continue
+            if kind == raw.FPDF_PAGEOBJ_TEXT:
+                blends = abs(self.within(self._ground, box) - _shade(item)).min() <= FAINTEST
+                self._texts.append((item, box, may_hide or blends or _is_clipped_or_layered(item)))
+            elif kind == raw.FPDF_PAGEOBJ_PATH:
+                self._take_path(item, box, matrix)
+            elif kind == raw.FPDF_PAGEOBJ_IMAGE:
+                self._take_picture(item, box)
 
-    def _take_one(self, item: Any, kind: int, box: Box, matrix: Any) -> None:
-        narrow = min(box.right - box.left, box.top - box.bottom)
-        if kind == raw.FPDF_PAGEOBJ_PATH:
-            filled = c_int()
-            raw.FPDFPath_GetDrawMode(item, filled, c_int())
-            if narrow <= _THICKEST_RULE:
-                self.rules.append(box)
-                return
-            if not self._has_drawing and narrow > 2 * _LONGEST_CORNER and _is_figure(item, matrix):
-                self._has_drawing = True  # one mark stands for all of a page's curves
-                self.marks.append((box, mark("Drawing")))
-            if not filled.value or is_blank(fill_colour(item)):
-                return
-        elif kind == raw.FPDF_PAGEOBJ_IMAGE:
-            self._pictured[self._squares(box)] = True
-            is_slice = self.marks and self.marks[-1][1] == mark("Picture") and self.marks[-1][0].touches(box)
-            if narrow >= _SMALLEST_PICTURE and not is_slice:
-                self.marks.append((box, mark("Picture")))
-        self._coloured[self._squares(box)] = True
+    def _take_path(self, item: Any, box: Box, matrix: Any) -> None:
+        if box.narrow <= _THICKEST_RULE:
+            self.rules.append(box)
+            return
+        if not self._has_drawing and box.narrow > 2 * _LONGEST_CORNER and _is_figure(item, matrix):
+            self._has_drawing = True  # one mark stands for all of a page's curves
+            self.marks.append((box, mark("Drawing")))
+        raw.FPDFPath_GetDrawMode(item, filled := c_int(), c_int())
+        if filled.value and raw.FPDFPath_CountSegments(item) <= _RECTANGLE_SEGMENTS:
+            self.within(self._ground, box)[:] = _shade(item)
+            self.within(self._covered, box)[:] = len(self._texts)
+
+    def _take_picture(self, item: Any, box: Box) -> None:
+        self.pictures.append(item)
+        self.within(self._pictured, box)[:] = True
+        is_slice = self.marks and self.marks[-1][1] == mark("Picture") and self.marks[-1][0].touches(box)
+        if box.narrow >= _SMALLEST_PICTURE and not is_slice:
+            self.marks.append((box, mark("Picture")))
+
+
+def _shade(item: Any) -> int:
+    """PDFium gives a gradient as white."""
+    return sum(fill_colour(item)[:3]) // 3
+
+
+def _is_clipped_or_layered(item: Any) -> bool:
+    """PDFium keeps no rectangular clip that leaves the object whole."""
+    name = create_string_buffer(16)
+    for index in range(raw.FPDFPageObj_CountMarks(item)):
+        label = raw.FPDFPageObj_GetMark(item, index)
+        raw.FPDFPageObjMark_GetName(label, cast(name, POINTER(c_ushort)), len(name), c_ulong())
+        if name.raw.startswith("OC\0".encode("utf-16-le")):
+            return True
+    return bool(raw.FPDFClipPath_CountPaths(raw.FPDFPageObj_GetClipPath(item)) > 0)
 
 
 def _matrix(item: Any) -> Any:
