@@ -24,12 +24,23 @@ def p(*runs, look=""):
     return tag("p", tag("pPr", look) + "".join(each if each.startswith("<") else r(each) for each in runs))
 
 
+def field(code, *result):
+    steps = [r(tag("fldChar", fldCharType=each)) for each in ("begin", "separate", "end")]
+    halves = "".join(r(tag("instrText", each)) for each in (code[:4], code[4:]))
+    return steps[0] + halves + "".join(steps[1] + r(each) for each in result) + steps[2]
+
+
+def shade(fill):
+    return tag("shd", val="clear", fill=fill)
+
+
 def style(key, inside, kind="paragraph"):
     return tag("style", tag("name", val=key) + inside, type=kind, styleId=key)
 
 
 UP, DOWN = tag("vertAlign", val="superscript"), tag("vertAlign", val="subscript")
 HIDDEN, WHITE = tag("vanish"), tag("color", val="FFFFFF")
+BLACK = tag("color", val="000000")
 PICTURE = tag("drawing", '<wp:inline><wp:docPr descr="A&#10;cat"/><a:blip/></wp:inline>')
 FRACTION = "<m:f><m:num><m:r><m:t>1</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den></m:f>"
 CHOICES = tag("ddList", tag("result", val=1) + tag("listEntry", val="No") + tag("listEntry", val="Yes"))
@@ -47,6 +58,13 @@ STYLES = (
     [
         (p("10", r("6", UP), " and 10", r("-", UP), r("3", UP)), "10^6 and 10^{-3}"),
         (p("H", r("2", DOWN), "O"), "H_{2}O"),
+        (p("5 ", field('SYMBOL 109 \\f "Symbol" \\s 12'), "g"), "5 μg"),
+        (p("5", tag("fldSimple", instr="SYMBOL 0xB1 \\f Symbol"), "1"), "5±1"),
+        (p(field("EQ \\f(1,2)"), field("MACROBUTTON None  Name "), field("PAGE", "4")), "[Equation]Name4"),
+        (p("A", field("SYMBOL 65", "B"), field('XE "index"')), "AB"),
+        (p("A", r("B", tag("highlight", val="black")), r("C", tag("highlight", val="yellow"))), "AC"),
+        (p("A", r("B", WHITE + shade("FFFFFF")), r("C", WHITE + shade("auto"))), "A"),
+        (p(r("A", WHITE + shade("auto")), "B", r("C", BLACK), look=shade("000000")), "AB"),
         (p("10", r("6", tag("rStyle", val="Power"))), "10^6"),
         (p("10", r("6", tag("position", val=8))), "10^6"),
         (p(r("500", tag("strike")), "450 ", r("9 ", tag("dstrike")), "8"), "~~500~~450 ~~9~~ 8"),
@@ -145,6 +163,14 @@ def test_lists_have_the_numbers_that_word_gives_them():
     body = unseen + "".join(p("x", look=look) for look, _ in lines)
     text = read(body, numbering=numbering, styles=style("Clause", tag("pPr", listed(1))))
     assert text.split("\n") == [shown for _, shown in lines]
+
+
+def test_a_heading_that_runs_in_keeps_its_number():
+    level = tag("lvl", tag("start", val=1) + tag("lvlText", val="%1."))
+    numbering = tag("abstractNum", level, abstractNumId=1) + tag("num", tag("abstractNumId", val=1), numId=1)
+    listed, separator = tag("numPr", tag("numId", val=1)), tag("rPr", HIDDEN + tag("specVanish"))
+    body = p("Term. ", look=listed + separator) + p("One year.") + p("Fees", look=listed)
+    assert read(body, numbering=numbering) == "1. Term. One year.\n2. Fees"
 
 
 def test_notes_and_the_margins_that_show_follow_the_text():

@@ -53,6 +53,11 @@ def symbol(font: str, character: str) -> str:
     return chr(dingbats.get((font, code - 0xF000 if code >= 0xF000 else code), code))
 
 
+def symbol_or_mark(font: str, code: int) -> str:
+    character = symbol(font, chr(code)) if code < 0x110000 else "\0"
+    return character if character.isprintable() else mark("Symbol")
+
+
 def check_length(characters: int, name: str) -> None:
     if characters > MAX_CHARACTERS:
         raise InputError(f"{name} holds more than {MAX_CHARACTERS:,} characters.")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from lxml import etree
 
 from outrider.chat.attachments.notation import mark
+from outrider.chat.attachments.word.fields import rewrite_fields, spell_out_simple_fields
 from outrider.chat.attachments.word.numbering import Numbering
 from outrider.chat.attachments.word.objects import rewrite_objects
 from outrider.chat.attachments.word.package import Element, Package, W, add, find, is_on, packed, value
@@ -33,8 +34,10 @@ def with_gaps_filled(data: bytes, name: str, check: Callable[[], object]) -> io.
         raise InputError(f"{name} is too large: its merged cells can cover up to {MAX_CELLS:,} places.")
     on_white_paper = all(next(root.iter(*_GROUNDS), None) is None for root in parts.values())
     for root in parts.values():
+        spell_out_simple_fields(root)
         _drop_unseen(root)
         rewrite_runs(root, styles, check, on_white_paper)
+        rewrite_fields(root)
         rewrite_objects(root)
         for paragraph in list(root.iter(W + "p")):
             check()
@@ -78,7 +81,8 @@ def _drop_unseen(root: Element) -> None:
 
 def _rewrite_paragraph(paragraph: Element, styles: Styles, numbering: Numbering) -> None:
     style, is_shown = value(paragraph, "pPr/pStyle"), styles.shows_mark(paragraph)
-    label = numbering.next_label(styles.of_paragraph(paragraph), style) if is_shown else ""
+    counts = is_shown or styles.runs_in(paragraph)
+    label = numbering.next_label(styles.of_paragraph(paragraph), style) if counts else ""
     paragraph.attrib.clear()
     if (old := find(paragraph, "pPr")) is not None:
         paragraph.remove(old)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from outrider.chat.attachments.notation import mark, symbol, tick_box
-from outrider.chat.attachments.word.package import Element, W, add, find, is_on, reset, value
+from outrider.chat.attachments.notation import mark, symbol_or_mark
+from outrider.chat.attachments.word.package import Element, W, add, find, reset
 
 _GRAPHICS = {
     "chart": "Chart",
@@ -31,27 +31,14 @@ def rewrite_objects(root: Element) -> None:
         base, reading = ("".join(find(each, tag).itertext(W + "t")) for tag in ("rubyBase", "rt"))
         reset(each, "t").text = f"{base}({reading})"
     for each in list(root.iter(W + "sym")):
-        character = symbol(each.get(W + "font"), chr(int(each.get(W + "char", "F000"), 16)))
-        reset(each, "t").text = character if character.isprintable() else mark("Symbol")
-    for each in list(root.iter(W + "fldChar")):  # other fields are followed by the text that they show
-        text = _form_value(each)
-        reset(each, "t").text = text
+        character = symbol_or_mark(each.get(W + "font"), int(each.get(W + "char", "F000"), 16))
+        reset(each, "t").text = character
     for each in list(root.iter(W + "cr", W + "ptab")):
         reset(each, "br" if each.tag == W + "cr" else "tab")
     for each in list(root.iter(W + "gridBefore")):  # a row that starts further right
         if columns := int(each.get(W + "val")):
             add(cell := etree.Element(W + "tc"), "tcPr/gridSpan", val=str(columns))
             each.getparent().addnext(cell)
-
-
-def _form_value(field: Element) -> str:
-    if (box := find(field, "ffData/checkBox")) is not None:
-        checked = find(box, "checked")
-        return tick_box(is_on(find(box, "default") if checked is None else checked))
-    if (choices := find(field, "ffData/ddList")) is not None:
-        chosen = int(value(choices, "result", value(choices, "default", "0")))
-        return "".join(each.get(W + "val") for each in choices.findall(W + "listEntry")[chosen : chosen + 1])
-    return ""
 
 
 def _rewrite_graphic(graphic: Element) -> None:

@@ -6,6 +6,7 @@ from outrider.chat.attachments.notation import SYMBOL_FONTS, symbol
 from outrider.chat.attachments.word.package import Element, W, add, find, is_on
 from outrider.chat.attachments.word.styles import Properties, Styles
 
+_WHITE = "FFFFFF"
 _RAISED, _LOWERED, _LONGEST_SCRIPT = 4, -2, 8  # half points and characters of shifted text that is a script
 
 
@@ -14,9 +15,10 @@ def rewrite_runs(root: Element, styles: Styles, check: Callable[[], object], on_
         check()
         inherited = styles.of_paragraph(paragraph)
         on_white = on_white_paper and next(paragraph.iterancestors(W + "tc"), None) is None
+        paper = _fill(inherited) or _WHITE * on_white
         for run in list(_runs(paragraph)):
             look = styles.of_run(find(run, "rPr"), inherited)
-            _rewrite_run(run, look, is_on(look.get("vanish")) or (on_white and _is_white(look)))
+            _rewrite_run(run, look, is_on(look.get("vanish")) or _blends(look, paper))
 
 
 def _runs(element: Element) -> Iterator[Element]:
@@ -25,9 +27,23 @@ def _runs(element: Element) -> Iterator[Element]:
         yield from [child] if child.tag == W + "r" else _runs(child)
 
 
-def _is_white(look: Properties) -> bool:
-    colour = look["color"].get(W + "val", "") if "color" in look else ""
-    return colour.upper() == "FFFFFF" and "shd" not in look and "highlight" not in look
+def _blends(look: Properties, paper: str) -> bool:
+    """Whether letters have the colour of what is behind them. Automatic ones turn white on dark shading."""
+    colour, marker = _setting(look, "color"), _setting(look, "highlight")
+    if marker not in ("", "NONE"):
+        return marker == "BLACK" and colour in ("", "AUTO", "000000")
+    return bool(colour) and colour == (_fill(look) or paper)
+
+
+def _fill(look: Properties) -> str:
+    """Empty where it lets the paper show."""
+    if _setting(look, "shd") not in ("", "CLEAR", "NIL"):
+        return "pattern"
+    return _setting(look, "shd", "fill").removeprefix("AUTO")
+
+
+def _setting(look: Properties, tag: str, attribute: str = "val") -> str:
+    return str(look[tag].get(W + attribute, "")).upper() if tag in look else ""
 
 
 def _rewrite_run(run: Element, look: Properties, is_hidden: bool) -> None:

@@ -8,6 +8,7 @@ _USED = {
     W + tag: tag
     for tag in (
         "vanish",
+        "specVanish",
         "strike",
         "dstrike",
         "vertAlign",
@@ -57,6 +58,10 @@ class Styles:
         formatting = find(paragraph, "pPr/rPr")
         is_hidden = is_on(self.of_run(formatting, self.of_paragraph(paragraph)).get("vanish"))
         return not is_hidden and all(find(formatting, tag) is None for tag in ("del", "moveFrom"))
+
+    def runs_in(self, paragraph: Element) -> bool:
+        """A heading with a style separator shares its line with the next paragraph, but keeps its number."""
+        return is_on(self.of_run(find(paragraph, "pPr/rPr"), {}).get("specVanish"))
 
     def named(self, key: str) -> Properties:
         if key not in self._inherited:
