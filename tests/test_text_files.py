@@ -54,7 +54,8 @@ def test_a_bad_byte_in_utf_8_is_asked_about_and_costs_only_itself(tmp_path):
 
 @pytest.mark.parametrize(("word", "encoding"), [("ok", "ascii"), ("✓", "utf-8"), ("✓", "utf-16")])
 def test_a_coloured_log_is_its_text(tmp_path, word, encoding):
-    (tmp_path / "a.log").write_bytes((f"\x1b[1;31mERROR\x1b[0m\x1b[K {word}\n" * 20).encode(encoding))
+    line = f"\x1b[?25l\x1b[1;31mERROR\x1b(B\x1b[m\x1b[K \x1b]8;;file:///a\x1b\\{word}\x1b]8;;\a\n"
+    (tmp_path / "a.log").write_bytes((line * 20).encode(encoding))
     assert read_text(tmp_path / "a.log") == f"ERROR {word}\n" * 20
 
 

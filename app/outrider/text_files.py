@@ -9,7 +9,8 @@ MAX_BYTES = 16 * 2**20
 # chardet gives 0.8 and more to what the bytes prove, and has given 0.58 to a wrong code page.
 _SURE = 0.7
 _UNMARKED = ("-le", "-be")  # UTF-16 with no byte order mark, which one stray NUL can suggest
-_COLOURS = re.compile(r"\x1b\[[0-9;:]*[mK]")
+# Colours and moves of the cursor, titles and links, and the end of tput's colours.
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\(B)")
 
 
 class UnsureEncodingError(InputError):
@@ -59,6 +60,6 @@ def detect_encoding(data: bytes, name: str) -> str:
 
 
 def decode_text(data: bytes, encoding: str) -> str:
-    """Bytes that the encoding lacks become U+FFFD, and a terminal's colour codes are left out."""
+    """Bytes that the encoding lacks become U+FFFD, and a terminal's codes are left out."""
     text = data.decode(encoding, errors="replace").removeprefix("\ufeff")
-    return _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _TERMINAL_CODES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
