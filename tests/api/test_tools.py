@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from outrider.api.codecs.fields import UNSEEN
 from tests.support.api import HI, TOOL_TEMPLATE, running
 from tests.support.templates import TAGS
 from tests.support.tiny import write_scripted, write_tiny
@@ -52,6 +53,7 @@ def test_calls_and_their_results_go_back_in(api):
         return api.chat([*HI, asked, *results], tools=TOOLS).usage.prompt_tokens
 
     assert prompt_tokens("123") == prompt_tokens("1") + 2 * 2
+    assert prompt_tokens([{"type": "image_url", "image_url": {"url": "data:,"}}]) == prompt_tokens(UNSEEN)
 
 
 def test_with_the_choice_none_nothing_is_a_call(api):

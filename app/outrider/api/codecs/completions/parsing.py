@@ -8,6 +8,7 @@ from msgspec import Struct
 from outrider.api.codecs import fields
 from outrider.api.codecs.base import Encoder, Json
 from outrider.api.codecs.completions.encoding import ChatEncoder, TextEncoder
+from outrider.api.codecs.openai_content import Content, text_of
 from outrider.api.errors import invalid, unsupported
 from outrider.prompting.message import Message, Prompt, Role, Tool, ToolCall
 from outrider.service.serving import Ask
@@ -30,15 +31,6 @@ _LACKING: dict[str, tuple[object, ...]] = {
 }
 
 
-class _ChatPart(Struct):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
-
-
-_Content = str | list[_ChatPart] | None
-
-
 class _Called(Struct):
     name: fields.Name
     arguments: str | Json | None = None
@@ -51,7 +43,7 @@ class _ChatCall(Struct):
 
 class _ChatMessage(Struct):
     role: Role
-    content: _Content = None
+    content: Content = None
     reasoning_content: str | None = None
     tool_calls: list[_ChatCall] | None = None
     tool_call_id: str | None = None
@@ -88,7 +80,7 @@ class _ResponseFormat(Struct):
 
 
 class _Prediction(Struct):
-    content: _Content
+    content: Content
 
 
 class _StreamOptions(Struct):
@@ -151,19 +143,8 @@ def parse_text(given: Json) -> tuple[Ask, Encoder]:
 def _ask(body: _CompletionBody, prompt: Prompt, usual_limit: int | None) -> Ask:
     name = "max_tokens" if body.max_completion_tokens is None else "max_completion_tokens"
     limit = usual_limit if getattr(body, name) is None else getattr(body, name)
-    predicted = _text(body.prediction.content, "prediction.content") if body.prediction else ""
+    predicted = text_of(body.prediction.content, "prediction.content") if body.prediction else ""
     return replace(body.ask(prompt, fields.token_limit(limit, name), body.stop), prediction=predicted)
-
-
-def _text(content: _Content, place: str) -> str:
-    if not isinstance(content, list):
-        return content or ""
-    for index, part in enumerate(content):
-        if part.type not in ("text", "refusal"):
-            raise unsupported(f"{place}[{index}]", f"Content of the type '{part.type[:50]}'")
-        if part.text is None and part.refusal is None:
-            raise invalid(f"{place}[{index}].text", f"{place}[{index}] has no text.")
-    return "\n".join(part.text or part.refusal or "" for part in content)
 
 
 def _message(message: _ChatMessage, place: str) -> Message:
@@ -173,8 +154,8 @@ def _message(message: _ChatMessage, place: str) -> Message:
         ToolCall(each.function.name, fields.arguments_text(each.function.arguments), each.id)
         for each in message.tool_calls or ()
     )
-    content, thinking = _text(message.content, f"{place}.content"), message.reasoning_content or ""
-    return Message(message.role, content, thinking, calls, message.tool_call_id or "")
+    content = text_of(message.content, f"{place}.content", is_result=message.role == "tool")
+    return Message(message.role, content, message.reasoning_content or "", calls, message.tool_call_id or "")
 
 
 def _tool(entry: _ChatTool, place: str) -> Tool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from outrider.api.codecs import fields
 from outrider.api.codecs.base import Encoder, Json
+from outrider.api.codecs.openai_content import Content, text_of
 from outrider.api.codecs.responses.encoding import ResponseEncoder
 from outrider.api.codecs.responses.tools import FlatTools, ResponseTool, flat_name
 from outrider.api.errors import invalid, unsupported
@@ -25,16 +26,6 @@ _ECHOED = (
     "tools",
     "top_p",
 )
-_TEXT_PARTS = "input_text", "output_text", "text", "refusal", "reasoning_text", "summary_text"
-
-
-class _ItemPart(Struct):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
-
-
-_Parts = str | list[_ItemPart] | None
 
 
 class _InputItem(Struct):
@@ -43,14 +34,14 @@ class _InputItem(Struct):
     type: str | None = None
     id: str | None = None
     role: Literal["system", "developer", "user", "assistant"] | None = None
-    content: _Parts = None
-    summary: _Parts = None
+    content: Content = None
+    summary: Content = None
     call_id: str | None = None
     name: str | None = None
     namespace: str | None = None
     arguments: str | Json | None = None
     input: str = ""
-    output: _Parts = None
+    output: Content = None
     tools: list[ResponseTool] = []
 
 
@@ -117,9 +108,9 @@ def _message(item: _InputItem, place: str) -> Message:
     if kind == "message":
         if item.role is None or item.content is None:
             raise invalid(place, f"{place} needs a role and content.")
-        return Message(item.role, _text(item.content, f"{place}.content"))
+        return Message(item.role, text_of(item.content, f"{place}.content"))
     if kind == "reasoning":
-        return Message("assistant", "", _text(item.content or item.summary, f"{place}.content"))
+        return Message("assistant", "", text_of(item.content or item.summary, f"{place}.content"))
     if kind in ("function_call", "custom_tool_call"):
         if not item.name:
             raise invalid(f"{place}.name", f"{place} has no name.")
@@ -129,23 +120,10 @@ def _message(item: _InputItem, place: str) -> Message:
         call = ToolCall(flat_name(item.name, item.namespace), arguments, item.call_id or "")
         return Message("assistant", "", tool_calls=(call,))
     if kind in ("function_call_output", "custom_tool_call_output"):
-        output = _text(item.output, f"{place}.output", fields.UNSEEN)
+        output = text_of(item.output, f"{place}.output", is_result=True)
         return Message("tool", output, tool_call_id=item.call_id or "")
     advice = _STATELESS if kind == "item_reference" else ""
     raise unsupported(place, f"An item of the type '{kind[:50]}'", advice)
-
-
-def _text(parts: _Parts, place: str, stand_in: str = "") -> str:
-    if not isinstance(parts, list):
-        return parts or ""
-    for index, part in enumerate(parts):
-        if part.type not in _TEXT_PARTS and not stand_in:
-            raise unsupported(f"{place}[{index}]", f"Content of the type '{part.type[:50]}'")
-        if part.type in _TEXT_PARTS and part.text is None and part.refusal is None:
-            raise invalid(f"{place}[{index}].text", f"{place}[{index}] has no text.")
-    return "\n".join(
-        part.text or part.refusal or "" if part.type in _TEXT_PARTS else stand_in for part in parts
-    )
 
 
 def _with_choice(prompt: Prompt, choice: Literal["auto", "none", "required"] | _ResponseChoice) -> Prompt:
