@@ -1,6 +1,7 @@
 import json
 
 from outrider.models.library.sources import find_models
+from outrider.service.model_names import ModelNames
 
 
 def manifest(weights):
@@ -15,7 +16,7 @@ def listing(*runners):
     return {"manifests": entries}
 
 
-def test_ollamas_second_layout_gives_each_tag_once_and_prefers_llama_cpps_file(tmp_path):
+def test_ollamas_second_layout_gives_each_tag_once_and_prefers_llama_cpps_file(tmp_path, monkeypatch):
     new = "manifests-v2/ollama.com/library"
     files = {
         f"{new}/plain/latest": manifest("plain"),
@@ -38,3 +39,5 @@ def test_ollamas_second_layout_gives_each_tag_once_and_prefers_llama_cpps_file(t
         ("one:4b", "sha256-patched"),
         ("plain:latest", "sha256-plain"),
     ]
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path))
+    assert ModelNames().find("Plain", []) == tmp_path / "blobs/sha256-plain"

@@ -26,7 +26,8 @@ class ModelNames:
             return paths[name]
         # As a file is called: with its ending, or the number of its first shard.
         typed = name if "/" in name else model_stem(Path(f"{name.removesuffix('.gguf')}.gguf"))
-        return next((path for each, path in paths.items() if each.casefold() == typed.casefold()), None)
+        folded = {each.casefold(): path for each, path in reversed(paths.items())}
+        return folded.get(typed.casefold()) or folded.get(f"{typed}:latest".casefold())  # Ollama's usual tag
 
     def listed(self, in_use: Sequence[Path], check_cancelled: Callable[[], object]) -> dict[str, Path]:
         """Those that can answer: no head, projector or broken file. A first call reads every header."""
