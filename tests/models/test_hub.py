@@ -77,6 +77,8 @@ BESIDE = "mtp-m-Q8_0 m-mtp-Q8_0 MTP/m-Q8_0 Q8_0/mmproj-Q8_0 mmproj-m-Q8_0 dflash
         (f"m-Q8_0 {BESIDE}", "mtp-m-Q8_0.gguf", "mtp-m-Q8_0"),
         (f"m-Q8_0 {BESIDE}", "MTP", "MTP/m-Q8_0"),
         ("m-MTP-Q8_0 mtp-m-MTP-Q8_0", "Q8_0", "m-MTP-Q8_0"),
+        ("m-Q4_K_M m-vision-Q8_0 mmproj/m-Q8_0", "Q8_0", None),
+        ("m-Vision-Q8_0 m-Vision-encoder-Q8_0", "Q8_0", "m-Vision-Q8_0"),
         ("m-Q4_K_M m-UD-Q4_K_M m-IQ4_K_M", "q4km", "m-Q4_K_M"),
         ("m-Q4_K_M m-Q8_0", "latest", "m-Q4_K_M"),
         ("m-UD-Q4_K_XL m-Q4_K_M", "ud-q4_k_xl", "m-UD-Q4_K_XL"),

@@ -8,7 +8,7 @@ from outrider.models.catalogue import USUAL_QUANTISATION
 from outrider.models.gguf.location import model_stem, shard_paths
 
 _NO_MODEL = re.compile(r"mmproj|projector|^imatrix|\.imatrix\.gguf$")
-_HEAD = re.compile(r"(?<![a-z])(mtp|dflash|dspark|eagle|assistant|draft)(?![a-z])")
+_HELPER = re.compile(r"(?<![a-z])(mtp|dflash|dspark|eagle|assistant|draft|mmproj|vision|encoder)(?![a-z])")
 
 
 def wanted_model(wanted: str, sizes: Mapping[Path, int]) -> Path | None:
@@ -16,7 +16,7 @@ def wanted_model(wanted: str, sizes: Mapping[Path, int]) -> Path | None:
     if (file := shard_paths(Path(wanted))[0]) in sizes:
         return file
     inside = [path for path in sizes if Path(wanted) in path.parents]
-    models = _main_models(inside if _HEAD.search(wanted.lower()) and inside else list(sizes))
+    models = _main_models(inside if _HELPER.search(wanted.lower()) and inside else list(sizes))
     if wanted.lower() in ("", "latest"):
         return models[0] if len(models) == 1 else wanted_model(USUAL_QUANTISATION, sizes)
 
@@ -35,7 +35,7 @@ def wanted_model(wanted: str, sizes: Mapping[Path, int]) -> Path | None:
 def _main_models(paths: list[Path]) -> list[Path]:
     """Without the projectors and heads beside them. A whole model may have "MTP" in its name too."""
     marks = {
-        path: len(_HEAD.findall(path.as_posix().lower()))
+        path: len(_HELPER.findall(path.as_posix().lower()))
         for path in paths
         if not _NO_MODEL.search(path.name.lower())
     }
