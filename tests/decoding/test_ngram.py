@@ -7,7 +7,7 @@ from outrider.decoding.model import shared_length
 from outrider.decoding.planner.acceptance import Acceptance
 from outrider.decoding.proposers.followers import MOST
 from outrider.decoding.proposers.ngram import NgramProposer
-from outrider.decoding.proposers.ngram_index import Cursor, NgramIndex
+from outrider.decoding.proposers.ngram_index import MatchCursor, NgramIndex
 from outrider.decoding.proposers.prompt_grams import PromptGrams
 from tests.support.simulation import CURVES, run
 
@@ -110,4 +110,4 @@ def test_the_index_finds_what_a_scan_finds_wherever_the_prompt_ends(text, data):
         assert index.followers.of(token) == ([text[place] for place in places], places)
     for size in (1, 2, 3, 6):
         occurred = any(text[end - size : end] == text[-size:] for end in range(size, len(text)))
-        assert (index.advance(Cursor(), text, len(text)).length >= size) == occurred
+        assert (index.advance(MatchCursor(), text, len(text)).length >= size) == occurred

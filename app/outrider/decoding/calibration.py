@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from outrider.decoding.model import Clock, Model, OnProgress
-from outrider.decoding.planner.costs import SETTLED, CostCurve
+from outrider.decoding.planner.costs import SETTLED, STALL, CostCurve
 from outrider.decoding.proposers.head_state import HeadState
 from outrider.settings import HEAD_BATCH_TOKENS, MAX_CHECK_ROWS
 
@@ -72,7 +72,7 @@ def calibrate(
         seconds = min(_time_pass(model, number, width, rows, clock) for _ in range(repeats))
         warm.add(width)
         budget -= repeats * seconds
-        if width == 1 or seconds < (width + 1) * curve.seconds(1):  # anything slower was a stall
+        if width == 1 or seconds < STALL * curve.seconds(width):
             curve.calibrate(width, seconds)
 
 

@@ -9,6 +9,7 @@ from outrider.decoding.model import Clock, Model
 from outrider.decoding.planner.acceptance import Acceptance
 from outrider.decoding.planner.budget import Budget
 from outrider.decoding.planner.costs import CostCurve
+from outrider.decoding.planner.late import QUICK_STEP, LatePlanner
 from outrider.decoding.planner.planner import Planner
 from outrider.decoding.policy import Fixed, Policy
 from outrider.decoding.proposers.base import Proposer
@@ -58,7 +59,9 @@ class Decoder:
             if sampler.constraint:  # a draft's guesses go through the sampler, which masks them
                 copier = ConstrainedProposer(copier, sampler.constraint)
             acceptance = Acceptance() if isolated else self.acceptance
-            policy = Planner(self.main, self.costs, copier, draft, acceptance, self._budget)
+            is_quick = self.main.traits.host_idle and self.costs.seconds(1) < QUICK_STEP
+            planner = LatePlanner if is_quick else Planner
+            policy = planner(self.main, self.costs, copier, draft, acceptance, self._budget)
 
         drafter, reading = draft.drafter if draft else None, partial(on_progress, "Reading the prompt")
         sequence = TokenSequence(

@@ -12,13 +12,13 @@ from outrider.decoding.proposers.base import Bins, Candidate, Features
 from outrider.decoding.records import Origin
 
 # A source's weight moves all its guesses, and has to follow the text. The other weights may settle.
-_SOURCE_VARIANCE, _FEATURE_VARIANCE = 0.3, 0.05
+_SOURCE_VARIANCE, _FEATURE_VARIANCE = 0.15, 0.05
 _DRIFT = 0.02  # for each token, the share of the way by which a variance goes back to those
 # Errors that all lean one way, as three sure guesses in a row that fail, mean that the text has changed or
 # the draft is no good. Its source's weight is then free to move fast.
 _SURPRISE_MEMORY, _SURPRISE, _SURPRISED_VARIANCE = 0.9, 2.2, 1.5
 _USUAL_DRAFT = 0.65, 0.12  # how often a draft of the same family has the token first, and second
-_FORECAST_MEMORY = 0.92  # per token: easy and hard passages last a sentence or two
+_FORECAST_MEMORY = 0.96  # per token: easy and hard passages last a few sentences
 _HOPE, _HOPE_MEMORY = 0.9, 0.99  # a draft's best, as on code; per token
 
 # What a copy, by its own chance, says of a drafter's candidate. And the reverse, where it is none of them.
@@ -93,13 +93,19 @@ class Acceptance:
         for each in copies + drafted:
             self._learn(each.features, each.token == token)
         if drafted:
-            news = 1 - _FORECAST_MEMORY ** (self._tokens - self._drafted_at + 1)
-            news = min(news, 1 / 2)  # however old the forecast is, one guess is little to go by
-            self.first = self.forecast()[0]
-            self.first += news * (self.chance(drafted[0].features) - self.first)
-            self.second += news * ((drafted[1].chance if drafted[1:] else 0.0) - self.second)
-            self._drafted_at = self._tokens + 1
+            self._update_forecast(drafted, token)
         self._tokens += 1
+
+    def _update_forecast(self, drafted: list[Scored], token: int) -> None:
+        best, rested = drafted[0], self._tokens - self._drafted_at
+        if best.token == token:  # the hope was justified
+            self.first = self.forecast()[0]
+        is_surprised = abs(self._surprises[best.features[0]]) > _SURPRISE
+        # However old or wrong the forecast is, one guess is little to go by.
+        news = min(1.0 if is_surprised else 1 - _FORECAST_MEMORY ** (rested + 1), 1 / 2)
+        self.first += news * (self.chance(best.features) - self.first)
+        self.second += news * ((drafted[1].chance if drafted[1:] else 0.0) - self.second)
+        self._drafted_at = self._tokens + 1
 
     def _learn(self, features: Features, accepted: bool) -> None:
         """One step of a diagonal Kalman filter: a weight moves by its share of the variance."""

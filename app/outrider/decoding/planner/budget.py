@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 _HORIZON = 32  # tokens that are taken to be still to come: few answers are shorter
 # Of the time, for each price that is kept up to date: of a plain step, of a wider pass, and of the draft.
-_EXPLORING = 0.003
+_EXPLORING = 0.002
 _LEAST_PRICE = 0.25  # steps: even what is nearly free need not be timed in every round
 
 
@@ -23,8 +23,8 @@ class Budget:
         self._written += tokens
 
     def can_invest(self, steps: float, saving: float, wanted: int) -> bool:
-        """In what will save so many steps on each token. An answer is likely to go on as long as it has."""
-        return steps <= saving * min(max(_HORIZON, self._written), wanted)
+        """In what will save so many steps on each token. Most answers go on half as long as they have."""
+        return steps <= saving * min(max(_HORIZON, self._written / 2), wanted)
 
     def can_explore(self, what: Hashable, steps: float) -> bool:
         """What is believed dear is never run, so a wrong price would last unless it was run now and then."""

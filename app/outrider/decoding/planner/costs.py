@@ -18,6 +18,7 @@ from outrider.settings import MAX_CHECK_ROWS
 
 # After a change of width llama.cpp builds a graph, and CUDA then records it. The third pass is steady.
 SETTLED = 3
+STALL = 3  # times what the other passes suggest: neither a kernel nor a busy machine explains that
 _SAMPLES = 5  # of each figure: two stalls among them change nothing
 _RECENT = 3  # passes that set the level, so that a busy spell counts from its second
 _USUAL_ROW = 0.1  # of a step, until a second width has run: low, so that one does
@@ -28,7 +29,7 @@ class CostCurve:
     def __init__(self) -> None:
         self.switch = 0.0  # the seconds that a change of width costs, on a card
         self._switches: deque[float] = deque(maxlen=_SAMPLES)
-        self._level = 1.0
+        self._level, self._timed_level = 1.0, 0.0  # now, and as it was last calibrated
         self._recent: deque[tuple[int, float]] = deque(maxlen=_RECENT)  # widths, and the level of each
         self._samples: dict[int, list[float]] = {}
         self._shape = {1: 1.0}
@@ -66,11 +67,16 @@ class CostCurve:
             seconds /= 1 + self.switch / (SETTLED - 1) / self.seconds(width)
         # A longer run says nothing more of its width: all of it is compared with the same earlier passes.
         self._add(width, seconds, is_sample=len(run) == 1 or (len(run) == SETTLED and self.switch > 0))
+        if STALL * self._level < self._timed_level:  # it was timed in a stall, which hid its shape
+            self._shape, self._samples, self._timed_level = {1: self._shape[1]}, {}, 0.0
+            self._recent.clear()
+            self._tabulate()
 
     def calibrate(self, width: int, seconds: float) -> None:
         """The best of several passes that were made to be timed."""
         self._samples.setdefault(_key(width), [] if width > 1 else [1.0])
         self._add(width, seconds, is_sample=True)
+        self._timed_level = self._level
 
     def calibrate_switch(self, run: Sequence[float]) -> None:
         """The first passes of a width on a card. One such run alone is not believed."""

@@ -9,6 +9,7 @@ from outrider.settings import MAX_CHECK_ROWS
 Values = NDArray[np.float64]
 
 _SPREAD = 0.8  # a drafter's guesses are surer or less sure than their mean, by this share of the room
+_REGRET_MEMORY = 0.85  # per round: what another width would have gained long ago says little of the next
 
 
 class Prices:
@@ -23,18 +24,18 @@ class Prices:
         self._free = max(0, free_rewind + 1 - pending)  # the most rows that a rejection costs nothing after
         self._padded: list[float] = []
 
-    def values(self, survivals: list[float]) -> Values:
-        """What a pass of each width from 1 is worth, filled with the likeliest guesses and then padding."""
+    def by_width(self, survivals: list[float]) -> tuple[Values, Values]:
+        """The expected tokens of a pass of each width from 1, and its value, with the likeliest guesses."""
         pending, guesses = self._pending, len(survivals)
-        gains = np.zeros(len(self._rows))
-        gains[1 : guesses + 1] = survivals
-        worth = gains.cumsum() - self._rows
-        for rows in range(self._free + 1, min(guesses + 1, len(worth))):
-            worth[rows] -= (1 - survivals[rows - 1]) * self._replay(rows)
-        worth[max(self._free, guesses) + 1 :] = -np.inf  # padding is always rejected
-        values = np.full(MAX_CHECK_ROWS, -np.inf)
-        values[pending - 1 : pending - 1 + len(worth)] = worth
-        return values
+        tokens = np.zeros(MAX_CHECK_ROWS)
+        tokens[0], tokens[pending : pending + guesses] = 1.0, survivals
+        values = tokens.cumsum(out=tokens) - self._widths
+        for rows in range(self._free + 1, guesses + 1):
+            values[pending + rows - 1] -= (1 - survivals[rows - 1]) * self._replay(rows)
+        # Rows beyond the guesses are padding, which is always rejected.
+        widest = pending + min(max(self._free, guesses), len(self._rows) - 1)
+        values[: pending - 1] = values[widest:] = -np.inf
+        return tokens, values
 
     def draft_gain(
         self, rows: int, survival: float, copy: float, mean: float, second: float, further: float, depth: int
@@ -55,7 +56,7 @@ class Prices:
                 total += holds
                 replay = (1 - holds) * self._replay(length) if length > self._free else 0.0
                 best = max(best, total - price - replay)
-                if (holds := holds * mean) < step + 0.01:
+                if (holds := holds * mean) <= step:
                     break
                 total -= step
             return best
@@ -84,13 +85,18 @@ class WidthChoice:
         self.width = 1
         self._regrets = np.zeros(MAX_CHECK_ROWS)
 
-    def choose(self, values: Values, switch: float) -> int:
-        if not switch or values[self.width - 1] == -np.inf:
+    def choose(self, tokens: Values, values: Values, switch: float) -> int:
+        held = self.width - 1
+        if not switch or values[held] == -np.inf:
             return self._move(int(values.argmax()) + 1)
-        self._regrets = np.maximum(self._regrets + values - values[self.width - 1], 0.0)
-        best = int(self._regrets.argmax())
-        # Any width but a plain step will have to be left again.
-        return self._move(best + 1) if self._regrets[best] > switch * (2 if best else 1) else self.width
+        lead = values - values[held]
+        regrets = self._regrets + lead
+        # To leave plain steps is to pay for the way back too.
+        if regrets[best := int(regrets.argmax())] > switch * (1 if held else 2):
+            return self._move(best + 1)
+        # Only for the tokens that this round will make: later rounds count the rest of the same guesses.
+        self._regrets = np.maximum(_REGRET_MEMORY * self._regrets + lead * (tokens[held] / tokens), 0.0)
+        return self.width
 
     def _move(self, width: int) -> int:
         self.width = width

@@ -3,12 +3,11 @@
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import count
 
 from outrider.decoding.planner.acceptance import Scored
 from outrider.decoding.records import Origin, Proposal
 
-_LEAST_SURVIVAL = 0.02  # a guess with less is not worth our own time, even in a row that is free
+_LEAST_SURVIVAL = 0.01  # a guess with less is not worth our own time, even in a row that is free
 
 
 @dataclass(slots=True, eq=False)
@@ -25,45 +24,46 @@ class GuessTree:
     """Grows likeliest first. No node is likelier than its parent, so any first few make the best tree."""
 
     def __init__(self, size: int, depth: int, branches: int, end_tokens: Container[int]) -> None:
-        self.nodes = {(): GuessNode()}  # by path, from the root on
-        self.depth, self._size, self._branches, self._end_tokens = depth, size, branches, end_tokens
-
-    @property
-    def can_branch(self) -> bool:
-        return self._branches > 1
+        self.root = GuessNode()
+        self.nodes = {self.root.path: self.root}  # by path, from the root on
+        self.depth, self.can_branch = depth, branches > 1
+        self._size, self._spare_branches, self._end_tokens = size, branches - 1, end_tokens
+        self._frontier: list[tuple[float, tuple[int, ...], Origin]] = []  # a heap of candidates
+        self._parents: set[tuple[int, ...]] = set()
 
     def __len__(self) -> int:
         return len(self.nodes) - 1
 
     def grow(self) -> Iterator[GuessNode]:
         """Yields each node that could have children, for the caller to give it candidates."""
-        frontier: list[tuple[float, int, tuple[int, ...], Origin]] = []
-        node, order, parents, spare = self.nodes[()], count(), set(), self._branches - 1
-        while len(self) < self._size:
+        node: GuessNode | None = self.root
+        while node and len(self) < self._size:
             if len(node.path) < self.depth:
                 yield node
             for each in node.drafted or node.copies:
-                # An end needs no row: nothing follows it.
+                survival = node.survival * each.chance
                 if (
-                    survival := node.survival * each.chance
-                ) > _LEAST_SURVIVAL and each.token not in self._end_tokens:
-                    heappush(frontier, (-survival, next(order), (*node.path, each.token), each.origin))
-            while frontier and (
-                frontier[0][2] in self.nodes or (frontier[0][2][:-1] in parents and not spare)
-            ):
-                heappop(frontier)
-            if not frontier:
-                return
-            survival, _, path, origin = heappop(frontier)
-            spare -= path[:-1] in parents  # a second child opens a branch
-            parents.add(path[:-1])
-            node = self.nodes[path] = GuessNode(path, -survival, origin)
+                    survival > _LEAST_SURVIVAL and each.token not in self._end_tokens
+                ):  # nothing follows an end
+                    heappush(self._frontier, (-survival, (*node.path, each.token), each.origin))
+            node = self._add_likeliest()
+
+    def _add_likeliest(self) -> GuessNode | None:
+        while self._frontier:
+            negated, path, origin = heappop(self._frontier)
+            opens_branch = path[:-1] in self._parents
+            if path not in self.nodes and self._spare_branches >= opens_branch:
+                self._spare_branches -= opens_branch
+                self._parents.add(path[:-1])
+                node = self.nodes[path] = GuessNode(path, -negated, origin)
+                return node
+        return None
 
     def survivals(self) -> list[float]:
         return [node.survival for node in self.nodes.values()][1:]
 
     def along(self, tokens: Sequence[int]) -> Iterator[tuple[GuessNode, int]]:
-        """Each of the tokens that came, with the node before it, as far as the tree had foreseen them."""
+        """Each of the tokens that came, with the node before it: an empty one beyond what was foreseen."""
         for place, token in enumerate(tokens):
             yield self.nodes.get(tuple(tokens[:place])) or GuessNode(), token
 

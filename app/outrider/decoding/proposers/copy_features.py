@@ -1,7 +1,7 @@
 """The copies that an index offers, each with what the text says of its chance."""
 
 from outrider.decoding.proposers.base import Bins, Candidate
-from outrider.decoding.proposers.ngram_index import LONGEST, Cursor, NgramIndex
+from outrider.decoding.proposers.ngram_index import LONGEST, MatchCursor, NgramIndex
 from outrider.decoding.proposers.spelling import Piece, spelling
 
 _CLOSE = 12  # tokens: about a clause
@@ -21,7 +21,7 @@ _SHARED = Bins("shared words", 1, 2, 3, 5)  # among those before a match, and be
 _COMMON = Bins("occurrences", 2, 3, 5, 9)  # of the copied token
 
 
-def copies(index: NgramIndex, cursor: Cursor, text: list[int], piece: Piece) -> list[Candidate]:
+def copies(index: NgramIndex, cursor: MatchCursor, text: list[int], piece: Piece) -> list[Candidate]:
     match, track = cursor.match, cursor.track if cursor.track != cursor.match else 0
     found = [(match, _of_match(index, text, match, cursor.length))] if match else []
     if track:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from outrider.decoding.proposers.base import Candidate, Proposer
 from outrider.decoding.proposers.copy_features import copies
-from outrider.decoding.proposers.ngram_index import Cursor, NgramIndex
+from outrider.decoding.proposers.ngram_index import MatchCursor, NgramIndex
 from outrider.decoding.proposers.spelling import Piece, no_piece
 
 _LEAD_IN = 8  # tokens of the prompt's end before each extra text: an answer that starts alike matches at once
@@ -20,7 +20,7 @@ class NgramProposer(Proposer):
         self._text = [token for extra in extra_texts for token in (*prompt[-_LEAD_IN:], *extra)]
         self._start, self._piece = len(self._text), piece
         self._index: NgramIndex | None = None  # the first token does not wait for it
-        self._cursors: dict[tuple[int, ...], Cursor] = {}  # by the guesses that lead there
+        self._cursors: dict[tuple[int, ...], MatchCursor] = {}  # by the guesses that lead there
 
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         start = self._start
@@ -33,7 +33,7 @@ class NgramProposer(Proposer):
             self._cursors = {(): index.cursor}
         return copies(index, self._cursor(index, tuple(text[known:])), self._text, self._piece)
 
-    def _cursor(self, index: NgramIndex, path: tuple[int, ...]) -> Cursor:
+    def _cursor(self, index: NgramIndex, path: tuple[int, ...]) -> MatchCursor:
         if (cursor := self._cursors.get(path)) is None:
             before = self._cursor(index, path[:-1])
             cursor = self._cursors[path] = index.advance(before, self._text, index.length + len(path))

@@ -22,7 +22,7 @@ _NEAR = 12  # tokens: an answer that has copied a phrase tends to go on with the
 _PHRASE = 2  # tokens of a match, before its next one counts as copied
 
 
-class Cursor(NamedTuple):
+class MatchCursor(NamedTuple):
     match: int = 0  # index of the token that the match predicts; 0 is no match
     length: int = 0
     track: int = 0  # the same for the track
@@ -43,9 +43,9 @@ class NgramIndex:
         self._latest: dict[tuple[int, ...], int] = {}
         self._first: dict[tuple[int, ...], int] = {}
         self.length = self.answer_start = len(text)
-        self.cursor = Cursor(*self._look_up(text, len(text)))
+        self.cursor = MatchCursor(*self._look_up(text, len(text)))
 
-    def advance(self, cursor: Cursor, text: list[int], end: int) -> Cursor:
+    def advance(self, cursor: MatchCursor, text: list[int], end: int) -> MatchCursor:
         """Move `cursor` over the token before `end`, which may be a guess."""
         match, length, track, strength, run, edited = cursor
         token = text[end - 1]
@@ -69,7 +69,7 @@ class NgramIndex:
                 track = strength = 0
         if length >= _TRACK_FROM and min(length, _STRONGEST) > strength:
             track, strength, run, edited = match, min(length, _STRONGEST), length, 0
-        return Cursor(match, length, track, strength, run, edited)
+        return MatchCursor(match, length, track, strength, run, edited)
 
     def extend(self, text: list[int], end: int) -> None:
         for position in range(self.length, end):
