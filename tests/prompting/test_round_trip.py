@@ -16,7 +16,7 @@ from outrider.prompting.dialect import Dialect
 from outrider.prompting.grammars import calls_grammar
 from outrider.prompting.message import Message, Prompt, Tool, ToolCall
 from outrider.prompting.reader import AnswerReader
-from outrider.prompting.schemas import miss
+from outrider.prompting.schemas import miss, respelt
 from outrider.prompting.template import ChatTemplate
 from outrider.runtime.grammar import matcher_after
 from outrider.runtime.vocabulary import Vocabulary
@@ -108,6 +108,23 @@ def streamed(text, dialect, calls, size):
     assert sent == [[each.name, each.arguments] for each in reader.tool_calls], (text, reader.fault)
     assert not reader.reply.strip(), text
     return [(name, json.loads(arguments)) for name, arguments in sent]
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": ["string", "number"]}, "3.10"),
+        ({"type": ["string", "number"]}, 3.0),
+        ({"type": "STRING"}, "12"),
+        ({"type": "list", "items": {"type": "int", "nullable": True}}, [1, None]),
+        ({"type": "string", "enum": ["a"], "nullable": True}, None),
+    ],
+)
+def test_a_value_with_no_quotes_keeps_its_type_however_that_is_spelt(schema, value):
+    dialect = Dialect(ChatTemplate(OWN["tags"], "", "</s>"), ())
+    prompt = Prompt((), tools=(Tool("get_it", "", respelt({"properties": {"x": schema}})),))
+    use, tools, made = dialect.tool_use({}), offered(prompt), [("get_it", {"x": value})]
+    assert streamed(written(use, tools, made), dialect, use.calls(prompt, tools), 1) == made
 
 
 def written(use, tools, made):

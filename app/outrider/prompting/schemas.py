@@ -17,6 +17,8 @@ MAX_SCHEMA_BYTES = 64 * 1024
 MAX_SCHEMA_DEPTH = 64
 _MOST_INLINED = 500  # references: each may hold two more, and so on
 _DEFINITIONS = ("$defs", "definitions")
+_TYPE_NAMES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
+_TYPE_NAMES |= {"list": "array", "dict": "object"}
 _BY_NAME = frozenset({*_DEFINITIONS, "properties", "patternProperties", "dependentSchemas"})
 _ONE_OR_MANY = frozenset(
     {"items", "prefixItems", "additionalItems", "contains", "additionalProperties", "propertyNames"}
@@ -46,6 +48,21 @@ def check_reply_schema(schema: Schema) -> None:
         _validator(json.dumps(schema))
     except ValueError as error:
         raise InputError(f"The JSON schema cannot be used: {_reason(error)}.") from None
+
+
+def respelt(schema: Schema) -> Schema:
+    """With OpenAPI's `nullable`, and Python's and Gemini's names for types, as JSON Schema has them."""
+    schema = with_parts(schema, respelt)
+    if isinstance(name := schema.get("type"), str):
+        name = schema["type"] = _TYPE_NAMES.get(name.lower(), name.lower())
+    if schema.get("nullable") is True:
+        del schema["nullable"]
+        if isinstance(name, str):
+            schema["type"] = [name]
+        for key, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
+            if isinstance(choices := schema.get(key), list) and null not in choices:
+                schema[key] = [*choices, null]
+    return schema
 
 
 def mended(schema: Schema, place: str) -> Schema:

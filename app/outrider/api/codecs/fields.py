@@ -13,7 +13,7 @@ from outrider.api.codecs.base import Json
 from outrider.api.errors import ApiError, invalid, unsupported
 from outrider.errors import InputError
 from outrider.prompting.message import LEVELS, Prompt, Thinking, Tool, thinking_of
-from outrider.prompting.schemas import check_schema
+from outrider.prompting.schemas import check_schema, respelt
 from outrider.service.serving import Ask
 from outrider.settings import MAX_SEED, Sampling
 
@@ -110,7 +110,7 @@ def checked_schema(schema: Json, place: str) -> Json:
         check_schema(schema, place)
     except InputError as error:
         raise invalid(place, str(error)) from None
-    return schema
+    return respelt(schema)
 
 
 def offered(tools: Sequence[Tool]) -> tuple[Tool, ...]:

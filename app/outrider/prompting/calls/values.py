@@ -15,6 +15,7 @@ Write = Callable[[str], None]
 KEYWORDS = {"true": "True", "false": "False", "null": "None"}  # JSON's, and Python's
 _ATOM = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_ENDS_IN_ZERO = re.compile(r"[0-9]+\.[0-9]+0")
 _HEX = "[0-9a-fA-F]"
 _JSON_ESCAPE = re.compile(rf'\\(?:u[dD][89abAB]{_HEX}{{2}}\\u{_HEX}{{4}}|u{_HEX}{{4}}|["\\/bfnrt])')
 _PYTHON_ESCAPE = re.compile(rf"\\(?:x({_HEX}{{2}})|U(000{_HEX}{{5}}))")
@@ -138,7 +139,8 @@ class Values:
             first = (value := "".join(pieces))[0]
             kind = {"{": "object", "[": "array", "n": "null", "t": "boolean", "f": "boolean"}.get(first)
             kinds = {kind or "number", "integer" if value.lstrip("-").isdigit() else None}
-            if cursor.at == len(cursor.text) and first != '"' and kinds & types:
+            loses_a_zero = _ENDS_IN_ZERO.fullmatch(value)  # the version 3.10 is not the number 3.1
+            if cursor.at == len(cursor.text) and first != '"' and kinds & types and not loses_a_zero:
                 return value
         return f'"{_escaped(text)}"'
 
