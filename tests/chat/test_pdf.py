@@ -1,6 +1,7 @@
 import pytest
 
 from outrider.chat.attachments.pdf import pdf_text
+from outrider.errors import InputError
 from tests.support.documents import pdf
 
 COURIER = b"<</Type/Font/Subtype/Type1/BaseFont/Courier>>"
@@ -107,6 +108,18 @@ def test_text_is_given_if_it_can_be_seen(contents, shown, page):
         catalog=b"/OCProperties<</OCGs[6 0 R]/D<</OFF[6 0 R]>>>>",
     )
     assert text.split() == [*shown, "End"]
+
+
+@pytest.mark.parametrize("over", [b"/Marker gs 40 690 90 30 re f", b"1 g 40 690 90 11 re f"])
+def test_a_font_that_is_missing_hides_nothing(over):
+    marker = b"/ExtGState<</Marker<</ca 0.3>>>>"
+    drawn = b"BT /G 12 Tf 50 700 Td <00010002> Tj ET"
+    assert read(drawn, over, resources=marker, extra=mapped("日本")) == "日本"
+
+
+def test_a_page_that_is_cropped_to_nothing_is_not_drawn():
+    with pytest.raises(InputError, match="no text"):
+        read(at(0, 0, "White", "1 g"), entries=b"/CropBox[700 900 800 999]")
 
 
 def test_radicals_and_ligatures_become_the_letters_that_they_look_like():

@@ -57,6 +57,8 @@ def _check_size(document: Any, name: str, check: Callable[[], object]) -> None:
 
 
 def _page_text(page: Any) -> str:
+    if not all(page.get_size()):  # cropped to nothing
+        return ""
     graphics = Graphics(page)
     sight = Sight(page, graphics)
     with closing(page.get_textpage()) as text:

@@ -93,7 +93,7 @@ class Graphics:
             covered = self.within(self._covered, box) > number
             is_inked = raw.FPDFTextObj_GetTextRenderMode(item) < raw.FPDF_TEXTRENDERMODE_INVISIBLE
             if (may_hide or covered.any()) and is_inked and not self.is_pictured(box):
-                yield Written(item, box, bool(covered.all()))
+                yield Written(item, box, box.narrow > 0 and bool(covered.all()))  # a missing font is flat
 
     def _take(self, items: Iterator[Any], matrix: Any, may_hide: bool) -> None:
         for item in items:
@@ -124,7 +124,8 @@ class Graphics:
             self._has_drawing = True  # one mark stands for all of a page's curves
             self.marks.append((box, mark("Drawing")))
         raw.FPDFPath_GetDrawMode(item, filled := c_int(), c_int())
-        if filled.value and raw.FPDFPath_CountSegments(item) <= _RECTANGLE_SEGMENTS:
+        is_rectangle = filled.value and raw.FPDFPath_CountSegments(item) <= _RECTANGLE_SEGMENTS
+        if is_rectangle and not raw.FPDFPageObj_HasTransparency(item):
             self.within(self._ground, box)[:] = _shade(item)
             self.within(self._covered, box)[:] = len(self._texts)
 
