@@ -20,13 +20,19 @@ class TimedDrafter:
         self.take_seconds()
         self.costs.pause()
 
+    @property
+    def step(self) -> float:
+        """The seconds of a usual guess."""
+        return self.costs.seconds(1) * self.drafter.passes_a_guess
+
     def backlog(self, text: list[int]) -> int:
         """The tokens that it must read to guess after this verified text."""
         return self.drafter.passes(text, len(text))[0]
 
     def seconds(self, text: list[int], known: int) -> float:
         """What `propose` would take now."""
-        return sum([min(self._ways(width)) for width in self.drafter.passes(text, known)])
+        foreseen = sum([min(self._ways(width)) for width in self.drafter.passes(text, known)])
+        return foreseen + (self.step - self.costs.seconds(1))
 
     def propose(self, text: list[int], known: int) -> list[Candidate]:
         widths = self.drafter.passes(text, known)
@@ -38,7 +44,7 @@ class TimedDrafter:
                 widths = [1]
         began = self._clock()
         candidates = self.drafter.propose(text, known)
-        self._ran(widths, began)
+        self._ran(self.drafter.passes_made(widths), began)
         return candidates
 
     def prefill(self, text: list[int], known: int, count: int, on_progress: OnProgress | None = None) -> None:

@@ -8,6 +8,7 @@ from outrider.runtime.library import llama
 
 _USER_DEFINED, _CONTROL = llama.LLAMA_TOKEN_ATTR_USER_DEFINED, llama.LLAMA_TOKEN_ATTR_CONTROL
 _ALONE = "\x02"  # no token joins it to what follows
+_LONGEST_PIECE = 512  # bytes
 
 
 class Vocabulary:
@@ -71,6 +72,14 @@ class Vocabulary:
             llama.llama_token_to_piece(self.handle, token, buffer, room, 0, True)
             self._pieces[token] = buffer.raw
         return self._pieces[token]
+
+    def plain_pieces(self) -> list[bytes]:
+        """Every token's, with none for a control token, an end token or the unknown one."""
+        pieces, buffer = [], ctypes.create_string_buffer(_LONGEST_PIECE)
+        for token in range(self.size):
+            size = llama.llama_token_to_piece(self.handle, token, buffer, _LONGEST_PIECE, 0, False)
+            pieces.append(buffer.raw[:size] if size > 0 and token not in self.end_tokens else b"")
+        return pieces
 
     def _text(self, token: int) -> str:
         return llama.llama_vocab_get_text(self.handle, token).decode(errors="replace") if token >= 0 else ""

@@ -52,6 +52,7 @@ class Drafter(Proposer):
 
     depth = MAX_GUESSES  # the most guesses in a round
     is_block = False  # a round's first pass makes all its guesses
+    passes_a_guess = 1.0  # of late, where a guess may take several that `passes` cannot foresee
     taps: tuple[int, ...] = ()  # the main model's layers whose hidden rows `observe` wants
     shortlist: Shortlist | None = None
 
@@ -70,6 +71,10 @@ class Drafter(Proposer):
     @abstractmethod
     def clear(self) -> None:
         """Empty its cache."""
+
+    def passes_made(self, foreseen: list[int]) -> list[int]:
+        """The widths of the passes that the last `propose` did make."""
+        return foreseen
 
     def resume(self, prompt: Sequence[int], cached: int) -> int:
         """The main model has so many tokens of the prompt. Fewer, if `observe` must see some again."""

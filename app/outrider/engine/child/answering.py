@@ -36,6 +36,11 @@ def holders(placements: Sequence[Sequence[Placement]]) -> tuple[str, ...]:
     return tuple({each.device_id: each.device_name for each in places}.values())
 
 
+def opens_with_space(prompt: BuiltPrompt, vocabulary: Vocabulary) -> bool:
+    """The model will begin with a space that is no part of its answer."""
+    return not prompt.continues and (vocabulary.adds_space or prompt.after_label)
+
+
 def write_answer(
     request: Generate,
     prompt: BuiltPrompt,
@@ -53,8 +58,7 @@ def write_answer(
     # A marker that is an end token needs no stop string: a model that spells it out is talking about it.
     turn_end = "" if prompt.turn_end in vocabulary.end_texts else prompt.turn_end
     stops = StopStrings([*prompt.stops, turn_end], request.stop, prompt.reader())
-    leading_space = not prompt.continues and (vocabulary.adds_space or prompt.after_label)
-    rounds = Rounds(vocabulary.piece, stops, leading_space, emit)
+    rounds = Rounds(vocabulary.piece, stops, opens_with_space(prompt, vocabulary), emit)
 
     def report(label: str, fraction: float) -> None:
         rounds.send()

@@ -19,8 +19,10 @@ from outrider.fit.estimate.memory import (
 from outrider.fit.estimate.plan import DRIVER_OVERHEAD, THIN_MARGIN, TIGHT_BELOW, Plan, Question
 from outrider.hardware.device import HOST_ID, Device
 from outrider.models.gguf.info import ModelInfo
+from outrider.models.library.pairing import family_difference
 from outrider.settings import MAIN_REWIND_SNAPSHOTS, ModelSettings
 
+TEXT_DRAFT_CONTEXT = 2048  # beyond this, a small model's attention costs more than its weights
 CONTEXT_LIMIT = 32_768  # of an automatic context. A coding agent's first prompt can take half of it
 # An automatic context gives up the safety margin before it goes below the first, and stops at the second.
 USEFUL_CONTEXT = 4096
@@ -156,6 +158,13 @@ def _check_cache(model: ModelInfo, settings: ModelSettings) -> None:
         )
 
 
+def draft_context(main: ModelInfo, draft: ModelInfo, context: int) -> int:
+    """A draft with another tokenizer reads only the start and the end of a long conversation."""
+    if draft.head or not family_difference(main, draft):
+        return context
+    return max(min(context, TEXT_DRAFT_CONTEXT, draft.shape.trained_context or context), CONTEXT_STEP)
+
+
 def _arrangements(question: Question, context: int, choices: Choices) -> Iterator[Plan]:
     settings = question.settings
     snapshots = settings.snapshots or MAIN_REWIND_SNAPSHOTS
@@ -165,6 +174,7 @@ def _arrangements(question: Question, context: int, choices: Choices) -> Iterato
     if question.draft and settings.draft:
         head = question.draft.head
         draft = footprint(question.draft.shape, settings.draft, is_main=False, head=head)
+        draft = replace(draft, context=draft_context(question.main, question.draft, context))
         if head and head.follows_main:
             draft = follower = replace(draft, settings=_beside(question, settings.draft))
     for main_cards, draft_cards in choices:
