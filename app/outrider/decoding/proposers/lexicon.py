@@ -1,5 +1,6 @@
 """A vocabulary as bytes, and the places where two vocabularies part a text differently."""
 
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable
@@ -8,8 +9,11 @@ from itertools import accumulate
 
 import numpy as np
 
+from outrider.decoding.model import Logits
+from outrider.decoding.noise import Ids
+
 _NOT_UTF_8 = re.compile("([\udc80-\udcff]+)")
-_COMMONEST = 48  # of the tokens that begin alike
+_COMMONEST, _LIKELIEST = 48, 8  # of the tokens that begin alike
 _REMEMBERED = 1 << 15
 _LETTER = b"a"
 
@@ -71,14 +75,31 @@ class Straddlers:
         self._own, self._other = own, other
         self._pieces = sorted([each for each in own.ids if each not in other.ids or each.endswith(b"\n")])
         self._ids = np.array([own.ids[piece] for piece in self._pieces], np.intp)
-        self.after = lru_cache(_REMEMBERED)(self._after)
+        self._boundaries = lru_cache(_REMEMBERED)(self._boundaries_in)
+        self.odds = lru_cache(_REMEMBERED)(self._odds)
 
-    def _after(self, stem: bytes) -> list[int]:
-        """The commonest that begin with `stem`, where the other vocabulary would end a token."""
-        start, end = bisect_left(self._pieces, stem + b"\0"), bisect_left(self._pieces, stem + b"\xff")
-        commonest = np.sort(self._ids[start:end])[:_COMMONEST].tolist()
-        return [token for token in commonest if len(stem) in self._boundaries(self._own.pieces[token])]
+    def likeliest(self, stem: bytes, logits: Logits) -> list[int]:
+        """Of those that begin with `stem`, where the other vocabulary would end a token."""
+        ids = self.beginning(stem)
+        return self._across(stem, ids[np.argsort(-logits[ids])[:_LIKELIEST]])
 
-    def _boundaries(self, piece: bytes) -> list[int]:
-        other = self._other
-        return list(accumulate([len(other.pieces[token]) for token in other.cut_before_word(piece)]))
+    def beginning(self, stem: bytes) -> Ids:
+        return self._ids[bisect_left(self._pieces, stem + b"\0") : bisect_left(self._pieces, stem + b"\xff")]
+
+    def _odds(self, stem: bytes) -> float:
+        """That such a token was meant where the other vocabulary wrote `stem`, as 123 is for 1."""
+        longer = sum(map(_frequency, self._across(stem, np.sort(self.beginning(stem))[:_COMMONEST])))
+        is_whole = stem in self._own.ids and not _NOT_UTF_8.search(stem.decode(errors="surrogateescape"))
+        return longer / _frequency(self._own.ids[stem]) if is_whole else math.inf if longer else 0.0
+
+    def _across(self, stem: bytes, ids: Ids) -> list[int]:
+        return [token for token in ids.tolist() if len(stem) in self._boundaries(token)]
+
+    def _boundaries_in(self, token: int) -> list[int]:
+        parts = self._other.cut_before_word(self._own.pieces[token])
+        return list(accumulate([len(self._other.pieces[part]) for part in parts]))
+
+
+def _frequency(token: int) -> float:
+    """Tokenizers number their tokens roughly by how common they are, after the single bytes."""
+    return math.pow(token + 256, -1.5)

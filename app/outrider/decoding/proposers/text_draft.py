@@ -129,11 +129,14 @@ class TextDraftProposer(Drafter):
         branches, rest, pieces = list[_Branch](), 1.0, self._own.pieces
         for place in range(max(len(tokens) - _HEALED, self._transcript.settled), len(tokens)):
             stem = self._own.spell(tokens[place:])
-            if rest < _WORTH_A_PASS or not (longer := self._own_straddlers.after(stem)):
+            if rest < _WORTH_A_PASS or not len(self._own_straddlers.beginning(stem)):
                 continue
             if place > shared_length(self.model.tokens, tokens):
                 self._read(tokens, len(tokens) - place + 1)
-            if place in self._rows and (shares := _shares(self._rows[place], [*longer, tokens[place]])):
+            if (row := self._rows.get(place)) is None:
+                continue
+            longer = self._own_straddlers.likeliest(stem, row)
+            if longer and (shares := _shares(row, [*longer, tokens[place]])):
                 before = tokens[:place]
                 branches += [
                     _Branch(rest * share, before, token, pieces[token][len(stem) :])
@@ -144,12 +147,7 @@ class TextDraftProposer(Drafter):
         return branches, rest
 
     def _is_unfinished(self, branch: _Branch) -> bool:
-        """Whether the main model is likely to have a longer token here, such as 123 for 1."""
-        if not self._own.pieces[branch.token]:
-            return False
-        itself = self._main.ids.get(branch.text)
-        longer = sum(map(_frequency, self._main_straddlers.after(branch.text)))
-        return longer > (0.0 if itself is None else _UNFINISHED * _frequency(itself))
+        return bool(self._own.pieces[branch.token]) and self._main_straddlers.odds(branch.text) > _UNFINISHED
 
     def _blind_guess(self, mask: Mask | None) -> list[Candidate]:
         """A fixed length needs one."""
@@ -197,8 +195,3 @@ def _shares(logits: Logits, ids: list[int]) -> list[float]:
         return []
     weights = np.exp(chosen - best)
     return list((weights / weights.sum()).tolist())
-
-
-def _frequency(token: int) -> float:
-    """Tokenizers number their tokens roughly by how common they are, after the single bytes."""
-    return math.pow(token + 256, -1.5)
