@@ -13,7 +13,7 @@ from outrider.engine.requests import Load
 from outrider.errors import InputError
 from outrider.measure.bench.lineup import IK, LLAMA_CPP, STOCK, choose_lineup
 from outrider.measure.bench.runs import Bench, BenchRun, EngineContender, Timing
-from outrider.measure.bench.table import against_best, against_peer, best_as_text, rows
+from outrider.measure.bench.table import against_best, against_peer, best_as_text, other_texts, rows
 from outrider.measure.results.ratios import paired_ratio
 from outrider.measure.workloads import Workload
 from outrider.prompting.message import Message, Prompt
@@ -87,6 +87,19 @@ def test_contenders_alternate_share_a_seed_and_start_fresh_but_for_the_follow_up
     assert log[9:11] == [("x", 1, True, 1), ("x", 1, False, 3)]
 
 
+def test_a_prompt_that_is_read_once_is_read_before_the_timed_run_and_never_dropped():
+    log = []
+    bench = Bench([Recorder("x", log)], Sampling(), 1, lambda *_: None, datetime.now(), read_once=True)
+    (run,) = bench.run([Workload("a", "hi")], 9)
+    assert (log, run.timing.tokens) == ([("x", None, False, 1), ("x", 1, False, 1)], 9)
+
+
+def test_a_mode_that_writes_another_text_is_found():
+    runs = [BenchRun("a", name, 0, timing(9, 1, 2)) for name in ("off", "auto", "copy", "ik off")]
+    runs[2:] = [replace(run, timing=replace(run.timing, text="other")) for run in runs[2:]]
+    assert other_texts(runs, ["off", "auto", "copy"]) == [runs[2]]
+
+
 def test_an_empty_long_answer_is_refused():
     silent = Recorder("x", [])
     silent.answer = lambda *_: timing(0, 1, 1)
@@ -123,10 +136,13 @@ def bench(capsys, tmp_path, tiny_main, tiny_draft):
 
 
 def test_the_command_runs_every_mode_on_every_workload(bench):
-    result = json.loads(bench("--also", "2", "--json")[1])
-    assert len(result["runs"]) == 2 * 2 * 3
+    result = json.loads(bench("--also", "2", "--also", "copy", "--read-once", "--thinking", "--json")[1])
+    assert len(result["runs"]) == 2 * 2 * 4
+    assert result["same_text"]
+    assert {row["contender"] for row in result["against_copies"]} == {"auto", "2"}
     assert len({(run["workload"], run["timing"]["text"]) for run in result["runs"]}) == 2
-    assert [row["contender"] for row in result["rows"] if row["workload"] is None] == ["off", "auto", "2"]
+    means = [row["contender"] for row in result["rows"] if row["workload"] is None]
+    assert means == ["off", "auto", "2", "copy"]
 
 
 def test_the_stock_kernels_are_a_peer(bench):

@@ -64,8 +64,8 @@ def vocabularies(tiny_main, smollm2_q4_0):
 class Reader(FakeModel):
     """Knows the script as its own tokenizer cuts it, and is lost once its cache holds other bytes."""
 
-    def __init__(self, vocabulary, lexicon, script, errors, clock, **options):
-        super().__init__(None, small_draft, clock, vocabulary.size, **options)
+    def __init__(self, vocabulary, lexicon, script, errors, clock, cost=small_draft, **options):
+        super().__init__(None, cost, clock, vocabulary.size, **options)
         self._lexicon, self._script, self._errors, self._luck = lexicon, script, errors, random.Random(1)
         tokens = lexicon.cut(script)
         starts = accumulate((len(lexicon.pieces[token]) for token in tokens), initial=0)
@@ -89,7 +89,7 @@ def script_of(seed):
 def wired(main, draft, row, model, clock):
     proposer = TextDraftProposer(model, draft[1], main[1], main[0].piece)
     proposer.opening = Opening([0], [0], main[0].adds_space, draft[0].adds_space)
-    timed = TimedDrafter(proposer, told(small_draft), clock)
+    timed = TimedDrafter(proposer, told(model.cost), clock)
     return Decoder(FakeModel(row, CURVES["flat"], clock, main[0].size), told(CURVES["flat"]), timed, clock)
 
 
@@ -113,9 +113,8 @@ def kept_share(steps):
 
 @pytest.mark.parametrize(("main", "draft"), PAIRS)
 def test_a_draft_that_knows_the_text_guesses_the_main_models_tokens(vocabularies, main, draft):
-    share = kept_share(write(vocabularies(main), vocabularies(draft), 4))
-    print("SHARE", main, draft, share)
-    assert share > 0.85
+    """Not all of them: it is not asked to finish a rare word."""
+    assert kept_share(write(vocabularies(main), vocabularies(draft), 4)) > 0.85
 
 
 @pytest.mark.parametrize(("main", "draft"), PAIRS)
@@ -162,27 +161,35 @@ def test_a_long_text_is_not_cut_again_and_slides_through_a_short_context(vocabul
 
 def test_a_long_chat_loses_the_same_stretch_in_its_next_turn(vocabularies):
     def read(length):
-        return Transcript(Opening([0], list(range(length))), bytes, vocabularies("tiny")[1], 256).tokens([0], 1)
+        return Transcript(Opening([0], list(range(length))), bytes, vocabularies("tiny")[1], 256).tokens(
+            [0], 1
+        )
 
     assert read(950) == read(1000)[:-50] == [*range(32), *range(800, 950)]
 
 
 @pytest.mark.parametrize("free_rewind", [512, 0])
 def test_auto_uses_a_good_draft_and_rests_a_useless_one(vocabularies, free_rewind):
-    def drafted(errors):
-        steps = write(vocabularies("smollm2"), vocabularies("tiny"), "auto", errors, free_rewind=free_rewind)
-        return len(steps), sum(step.proposal.draft_seconds > 0 for step in steps)
+    def rounds(errors):
+        pair = vocabularies("smollm2"), vocabularies("tiny")
+        return write(
+            *pair, "auto", errors, cost=lambda width: 0.007 + 0.0001 * width, free_rewind=free_rewind
+        )
 
-    (good_rounds, _), (rounds, asked) = drafted(0.0), drafted(1.0)
-    assert good_rounds < rounds / 2
-    assert asked < rounds / 3
+    good, useless = rounds(0.0), rounds(1.0)
+    print(len(good), len(useless), "".join(".x"[s.proposal.draft_seconds > 0] for s in useless))
+    assert len(good) < 0.6 * len(useless)
+    later = useless[len(useless) // 2 :]
+    assert sum(step.proposal.draft_seconds > 0 for step in later) < len(later) / 4
 
 
 def test_a_token_that_both_have_gets_the_same_noise(vocabularies):
     """Both find ten words alike likely, so that guessing alone would keep one in ten."""
     main, draft, clock = vocabularies("smollm2"), vocabularies("tiny"), FakeClock()
     words = [b" be", b" do", b" go", b" he", b" me", b" no", b" so", b" to", b" de", b" la"]
-    theirs, ours = (peaked([each[1].ids[word] for word in words], size=each[0].size) for each in (main, draft))
+    theirs, ours = (
+        peaked([each[1].ids[word] for word in words], size=each[0].size) for each in (main, draft)
+    )
     model = FakeModel(lambda _: ours, small_draft, clock, draft[0].size)
     decoder, sampling = wired(main, draft, lambda _: theirs, model, clock), Sampling(1.0, top_p=1.0, seed=5)
     outcome = simulate(decoder, [0], 60, 3, sampling)

@@ -37,6 +37,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="MODE",
         help="one more mode",
     )
+    add("--thinking", action="store_true", help="let the model think")
+    add(
+        "--read-once", action="store_true", help="read each prompt once for all modes, and leave that untimed"
+    )
     add("--llama-server", metavar="PATH", help="measure this server too: no draft, its defaults, and tuned")
     add("--ik-server", metavar="PATH", help="the same for ik_llama.cpp's server, in four settings")
     add(
@@ -57,6 +61,8 @@ def execute(arguments: Namespace) -> None:
     )
     sampling, programs = options.sampling(arguments), _programs(arguments)
     modes: list[Speculation] = list(dict.fromkeys(["off", options.speculation(arguments), *arguments.also]))
+    if arguments.long and arguments.read_once:
+        raise InputError("--long times the reading of its prompt, so it does not go with --read-once.")
     settings = options.required_load_settings(arguments)
     for mode in modes:
         check_speculation(mode, options.has_draft(arguments))
@@ -68,13 +74,15 @@ def execute(arguments: Namespace) -> None:
                 signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
             )
         loaded, contenders = stack.enter_context(lineup.started(settings, progress.on_event))
-        bench = Bench(contenders, sampling, arguments.repeats, progress.show, datetime.now())
+        manner = arguments.thinking, arguments.read_once
+        bench = Bench(contenders, sampling, arguments.repeats, progress.show, datetime.now(), *manner)
         bench.warm_up()
         tokens = arguments.max_tokens or ANSWER_TOKENS
         runs = bench.run_long() if arguments.long else bench.run(workloads, tokens)
 
     against_off, ours = table.rows(runs, "off"), [str(mode) for mode in lineup.modes]
     versus = {peer: table.against_peer(runs, ours, names) for peer, names in lineup.peers.items()}
+    against_copies, differing = table.against_copies(runs, ours), table.other_texts(runs, ours)
     best = [each for peer, rows in versus.items() for each in table.against_best(peer, rows)]
     if arguments.json:
         head = {"version": __version__, "settings": loaded.settings, "kernels": loaded.kernels}
@@ -82,16 +90,23 @@ def execute(arguments: Namespace) -> None:
         parts = {
             "repeats": arguments.repeats,
             "rows": against_off,
+            "against_copies": against_copies,
+            "same_text": not differing,
             **peers,
             "against_best": best,
             "runs": runs,
         }
         print(json.dumps(to_plain(head | parts)))
     else:
-        print(table.as_text([*against_off, *(row for rows in versus.values() for row in rows)]))
+        peer_rows = [row for rows in versus.values() for row in rows]
+        print(table.as_text([*against_off, *against_copies, *peer_rows]))
         if best:
             print(f"\n{table.best_as_text(best)}")
         print(f"\nRatios are paired over {arguments.repeats} repeat(s), with their 95% interval.")
+        named = ", ".join(dict.fromkeys(f"{run.contender} on {run.workload}" for run in differing))
+        print(
+            f"The text differs from off's for {named}." if named else "Every mode wrote the same text as off."
+        )
 
 
 def _programs(arguments: Namespace) -> dict[str, Path]:

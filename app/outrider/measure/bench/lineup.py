@@ -13,6 +13,7 @@ from outrider.engine.requests import Load
 from outrider.errors import InputError
 from outrider.measure.bench.llama_server import IK_SETTINGS, NO_FLASH, SETTINGS, running_server
 from outrider.measure.bench.runs import Contender, EngineContender
+from outrider.measure.server_command import works_through_text
 from outrider.records import Loaded, Progress
 from outrider.settings import LoadSettings, Speculation
 
@@ -54,11 +55,10 @@ def choose_lineup(
     modes: Sequence[Speculation], programs: Mapping[str, Path], settings: LoadSettings, wanted: str | None
 ) -> Lineup:
     """`wanted` is names with commas between, where * is any text. Off always runs: it is the yardstick."""
+    has_draft = settings.draft and not works_through_text(settings)  # that another server can use
 
     def settings_of(peer: str, table: Mapping[str, str]) -> list[str]:
-        return [
-            name for name, guessing in table.items() if peer in programs and (settings.draft or not guessing)
-        ]
+        return [name for name, guessing in table.items() if peer in programs and (has_draft or not guessing)]
 
     flash = {LLAMA_CPP: settings_of(LLAMA_CPP, SETTINGS), IK: settings_of(IK, IK_SETTINGS)}
     peers = {

@@ -88,6 +88,8 @@ class Bench:
     repeats: int
     report: Report
     now: datetime
+    thinking: bool = False
+    read_once: bool = False  # the main model keeps each prompt between runs, and Auto what it has learnt
 
     def warm_up(self) -> None:
         for contender in self.contenders:
@@ -95,7 +97,7 @@ class Bench:
             contender.answer(WARM_UP.prompt, self.sampling, _WARM_UP_TOKENS, True)
 
     def run(self, workloads: Sequence[Workload], max_tokens: int) -> list[BenchRun]:
-        return [_timed(*heat, fresh=True) for heat in self._heats(workloads, max_tokens)]
+        return [_timed(*heat, fresh=not self.read_once) for heat in self._heats(workloads, max_tokens)]
 
     def run_long(self) -> list[BenchRun]:
         """An edit to a long source file, then a follow-up that reuses the caches."""
@@ -114,14 +116,17 @@ class Bench:
         return runs
 
     def _heats(self, workloads: Sequence[Workload], tokens: int) -> Iterator[tuple[Contender, Task, int]]:
-        base = Task("", Prompt((), thinking=False, now=self.now), self.sampling, tokens)
+        base = Task("", Prompt((), thinking=self.thinking, now=self.now), self.sampling, tokens)
         harness = Harness(lambda progress: self.report("Measuring", progress.fraction))
         tasks = [task_of(each, base) for each in workloads]
         for contender, task, repeat in harness.heats(
             self.contenders, lambda each: each.name, tasks, self.repeats
         ):
             # The system may have paged out a contender's weights while the others ran.
-            contender.answer(WARM_UP.prompt, self.sampling, _WAKE_UP_TOKENS, True)
+            if self.read_once:  # one token leaves a draft's reading to the timed run
+                contender.answer(task.prompt, self.sampling, 1, False)
+            else:
+                contender.answer(WARM_UP.prompt, self.sampling, _WAKE_UP_TOKENS, True)
             # Each repeat samples another text, so that one lucky story cannot decide a figure.
             seed = ((self.sampling.seed or 0) + repeat + 1) % 2**31
             yield contender, replace(task, sampling=replace(task.sampling, seed=seed)), repeat

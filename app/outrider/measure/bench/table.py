@@ -57,6 +57,20 @@ def against_peer(runs: Sequence[BenchRun], modes: Sequence[str], settings: Seque
     ]
 
 
+def against_copies(runs: Sequence[BenchRun], modes: Sequence[str]) -> list[BenchRow]:
+    """What a draft adds to copies alone, if those ran."""
+    drafting = [mode for mode in modes if mode not in ("off", "copy")]
+    return [row for row in rows(runs, "copy") if row.contender in drafting] if "copy" in modes else []
+
+
+def other_texts(runs: Sequence[BenchRun], modes: Sequence[str]) -> list[BenchRun]:
+    """The runs of our modes whose text is not off's."""
+    plain = {(run.workload, run.repeat): run.timing.text for run in runs if run.contender == "off"}
+    return [
+        run for run in runs if run.contender in modes and run.timing.text != plain[run.workload, run.repeat]
+    ]
+
+
 def against_best(peer: str, versus: Sequence[BenchRow]) -> list[Best]:
     """From the rows of `against_peer`. The best setting is the one that we lead least."""
     by_mode = {row.contender: [each for each in versus if each.contender == row.contender] for row in versus}
