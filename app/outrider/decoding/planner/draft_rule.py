@@ -22,7 +22,7 @@ class DraftRule:
     def start_round(self, tree: GuessTree, prices: Prices, switch: float, wanted: int) -> None:
         """`switch` is the seconds that the main model would need to leave plain steps, and to come back."""
         self._tree, self._prices, self._switch, self._wanted = tree, prices, switch, wanted
-        self._step, self.seconds = self._draft.costs.seconds(1), 0.0
+        self._step, self.seconds = self._draft.step, 0.0
         self._further = 0.0 if self._draft.drafter.is_block else self._step
         self._depth = min(tree.depth, self._draft.drafter.depth)
         self._last: tuple[int, ...] = ()  # the path after which it was last asked

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import accumulate
 
@@ -14,6 +14,7 @@ from outrider.decoding.noise import Ids
 
 _NOT_UTF_8 = re.compile("([\udc80-\udcff]+)")
 _COMMONEST, _LIKELIEST = 48, 8  # of the tokens that begin alike
+_LIKELY = 0.15  # odds
 _REMEMBERED = 1 << 15
 _LETTER = b"a"
 
@@ -76,24 +77,28 @@ class Straddlers:
         self._pieces = sorted([each for each in own.ids if each not in other.ids or each.endswith(b"\n")])
         self._ids = np.array([own.ids[piece] for piece in self._pieces], np.intp)
         self._boundaries = lru_cache(_REMEMBERED)(self._boundaries_in)
-        self.odds = lru_cache(_REMEMBERED)(self._odds)
-
-    def likeliest(self, stem: bytes, logits: Logits) -> list[int]:
-        """Of those that begin with `stem`, where the other vocabulary would end a token."""
-        ids = self.beginning(stem)
-        return self._across(stem, ids[np.argsort(-logits[ids])[:_LIKELIEST]])
+        self.is_likely = lru_cache(_REMEMBERED)(self._is_likely)
 
     def beginning(self, stem: bytes) -> Ids:
         return self._ids[bisect_left(self._pieces, stem + b"\0") : bisect_left(self._pieces, stem + b"\xff")]
 
-    def _odds(self, stem: bytes) -> float:
-        """That such a token was meant where the other vocabulary wrote `stem`, as 123 is for 1."""
-        longer = sum(map(_frequency, self._across(stem, np.sort(self.beginning(stem))[:_COMMONEST])))
-        is_whole = stem in self._own.ids and not _NOT_UTF_8.search(stem.decode(errors="surrogateescape"))
-        return longer / _frequency(self._own.ids[stem]) if is_whole else math.inf if longer else 0.0
+    def above(self, stem: bytes, logits: Logits, least: float) -> list[int]:
+        """The likeliest that begin with `stem`, where the other vocabulary would end a token."""
+        ids = self.beginning(stem)
+        ids = ids[logits[ids] > least]
+        return list(self._across(stem, ids[np.argsort(-logits[ids])[:_LIKELIEST]].tolist()))
 
-    def _across(self, stem: bytes, ids: Ids) -> list[int]:
-        return [token for token in ids.tolist() if len(stem) in self._boundaries(token)]
+    def _is_likely(self, stem: bytes) -> bool:
+        """That such a token is meant where the other vocabulary writes `stem`, as 123 may be for 1."""
+        is_whole = stem in self._own.ids and not _NOT_UTF_8.search(stem.decode(errors="surrogateescape"))
+        needed = _LIKELY * _frequency(self._own.ids[stem]) if is_whole else 0.0
+        commonest = np.sort(self.beginning(stem))[:_COMMONEST].tolist()
+        return sum(map(_frequency, commonest)) > needed and any(  # the first test spares most cuts
+            total > needed for total in accumulate(map(_frequency, self._across(stem, commonest)))
+        )
+
+    def _across(self, stem: bytes, ids: list[int]) -> Iterator[int]:
+        return (token for token in ids if len(stem) in self._boundaries(token))
 
     def _boundaries_in(self, token: int) -> list[int]:
         parts = self._other.cut_before_word(self._own.pieces[token])

@@ -26,7 +26,6 @@ _RIVALS, _LEAST_CHANCE = 24, 0.002
 _HEALED = 3  # the last tokens, which may turn out to be the start of one
 _LOOK_AHEAD = 8  # the most passes that may go into finishing one of the main model's tokens
 _WORTH_A_PASS = 0.25  # the chance of a branch
-_UNFINISHED = 0.15  # the odds that a main token goes on, from which the draft is asked
 _PACE_MEMORY = 0.9  # per guess
 _CHANCE = attrgetter("chance")
 
@@ -135,7 +134,7 @@ class TextDraftProposer(Drafter):
                 self._read(tokens, len(tokens) - place + 1)
             if (row := self._rows.get(place)) is None:
                 continue
-            longer = self._own_straddlers.likeliest(stem, row)
+            longer = self._own_straddlers.above(stem, row, row[tokens[place]] + math.log(_LEAST_CHANCE))
             if longer and (shares := _shares(row, [*longer, tokens[place]])):
                 before = tokens[:place]
                 branches += [
@@ -147,13 +146,13 @@ class TextDraftProposer(Drafter):
         return branches, rest
 
     def _is_unfinished(self, branch: _Branch) -> bool:
-        return bool(self._own.pieces[branch.token]) and self._main_straddlers.odds(branch.text) > _UNFINISHED
+        return bool(self._own.pieces[branch.token]) and self._main_straddlers.is_likely(branch.text)
 
     def _blind_guess(self, mask: Mask | None) -> list[Candidate]:
         """A fixed length needs one."""
         if mask is None:
             return ranked(([next(iter(self._main.ids.values()))], [0.0]))
-        return ranked(([int(mask.argmax())], [1 / max(np.count_nonzero(mask), 1)]))
+        return ranked(([int(mask.argmax())], [1 / max(int(mask.sum()), 1)]))
 
     @cached_property
     def _as_main(self) -> Ids:
