@@ -177,7 +177,6 @@ def test_auto_uses_a_good_draft_and_rests_a_useless_one(vocabularies, free_rewin
         )
 
     good, useless = rounds(0.0), rounds(1.0)
-    print(len(good), len(useless), "".join(".x"[s.proposal.draft_seconds > 0] for s in useless))
     assert len(good) < 0.6 * len(useless)
     later = useless[len(useless) // 2 :]
     assert sum(step.proposal.draft_seconds > 0 for step in later) < len(later) / 4

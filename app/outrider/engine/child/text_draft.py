@@ -10,6 +10,7 @@ from outrider.decoding.proposers.transcript import Opening
 from outrider.engine.child.answering import opens_with_space
 from outrider.errors import InputError
 from outrider.prompting.builder import BuiltPrompt, PromptBuilder
+from outrider.prompting.guard import Guard
 from outrider.prompting.message import Message, Prompt
 from outrider.runtime.vocabulary import Vocabulary
 
@@ -42,8 +43,16 @@ class TextDraft:
             keep_all=False,
             suffix=prompt.suffix if self._vocabulary.fill_tokens else None,
         )
-        self.proposer.opening = None
-        with suppress(InputError):  # it then reads the main model's prompt as text
+        try:
             mine = self._prompts.build(own)
+        except InputError:  # such as tools, for which its template has no place
+            self.proposer.opening = Opening(built.tokens, self._as_written(built.tokens))
+        else:
             spaces = opens_with_space(built, self._main), opens_with_space(mine, self._vocabulary)
             self.proposer.opening = Opening(built.tokens, mine.tokens, *spaces)
+
+    def _as_written(self, prompt: list[int]) -> list[int]:
+        """The main model's prompt, with any markers that both have."""
+        text = b"".join([self._main.piece(token) for token in prompt if token >= 0]).decode(errors="ignore")
+        tokens, bos = Guard(self._vocabulary).tokenize(text), self._vocabulary.wanted_bos
+        return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
