@@ -1,19 +1,27 @@
-"""The first token of a long chat: read afresh, going on, and back from another chat and from a race.
+"""The first token of a long chat: read afresh, going on, and back from another chat, a race and a restart.
 
-python -m tests.benchmarks.coming_back MAIN.gguf [DRAFT.gguf] [--tokens N] [--threads N]
+python -m tests.benchmarks.coming_back MAIN.gguf [DRAFT.gguf] [--tokens N] [--threads N] [--no-check]
 
+After the restart nothing is read ahead, but the file is still in the system's page cache.
 Exits 1 when the last answer differs from that after reading afresh, where the kernels promise the same bits.
 """
 
 import argparse
+import os
 import sys
+import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
+from outrider.engine import cache_folder
 from outrider.engine.client import Engine
-from outrider.engine.requests import CountPrompt, Generate, Load
+from outrider.engine.requests import CountPrompt, Generate, Load, OnDisk, WriteCaches
 from outrider.prompting.message import Message, Prompt
 from outrider.settings import LoadSettings, ModelSettings, Sampling
+from outrider.units import GIB, size_text
+
+ON_DISK = OnDisk("benchmark", 8 * GIB)
 
 
 def ask(*messages):
@@ -34,11 +42,13 @@ def main():
     parser.add_argument("draft", type=Path, nargs="?")
     parser.add_argument("--tokens", type=int, default=1400)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--no-check", action="store_true", help="spare reading it all afresh at the end")
     given = parser.parse_args()
     draft = given.draft and ModelSettings(given.draft)
     other = ask(Message("user", "Explain to a child, in a few sentences, why the sky is blue."))
-    with Engine() as engine:
-        settings = LoadSettings(ModelSettings(given.main), draft, 2 * given.tokens + 600, given.threads)
+    with tempfile.TemporaryDirectory() as home, Engine() as engine:
+        os.environ["OUTRIDER_HOME"] = home
+        settings = LoadSettings(ModelSettings(given.main), draft, given.tokens + 1500, given.threads)
         loaded = engine.call(Load(settings))
         log, messages = long_message(engine, given.tokens), []
         for day, (name, between) in enumerate(
@@ -47,12 +57,17 @@ def main():
                 ("going on", None),
                 ("back from another chat", other),
                 ("back from a race", replace(other, isolated=True)),
+                ("after a restart", Load(settings)),
             ],
             1,
         ):
+            if isinstance(between, Load):
+                began = time.perf_counter()
+                engine.call(WriteCaches(ON_DISK.limit))
+                print(f"writing {size_text(cache_folder.size())}: {time.perf_counter() - began:.2f} s")
             away = between and engine.call(between)
             messages.append(Message("user", f"{'' if messages else log}How far did we walk on day {day}?"))
-            answer = engine.call(request := ask(*messages))
+            answer = engine.call(request := replace(ask(*messages), on_disk=ON_DISK))
             messages.append(Message("assistant", answer.text))
             print(
                 f"{name}: {answer.first_token_seconds:.2f} s, "
@@ -60,6 +75,8 @@ def main():
             )
             if between is other:
                 print(f"  that other chat, with the saving of this one: {away.first_token_seconds:.2f} s")
+        if given.no_check:
+            return
         same = engine.call(replace(request, isolated=True)).tokens == answer.tokens
     print(f"the same tokens as after reading afresh: {'yes' if same else 'no'}")
     sys.exit(loaded.same_bits and not same)

@@ -23,7 +23,7 @@ from outrider.runtime.batch import Batch
 from outrider.runtime.kernels import build, plugin
 from outrider.runtime.library import captured_log, llama
 from outrider.runtime.loading import open_context
-from outrider.runtime.saved_state import Reach, SavedState, get_state
+from outrider.runtime.saved_state import SavedState, get_state
 from outrider.settings import BATCH_TOKENS, ModelSettings
 from tests.benchmarks.hybrid_slice import write_slice
 from tests.benchmarks.passes import load
@@ -44,7 +44,7 @@ def fill_cache(model, settings, depth):
         assert not llama.llama_decode(
             context, batch.fill(tokens[start : start + BATCH_TOKENS], start, 0, None)
         )
-    model.restore(SavedState(tokens, Reach(depth), get_state(context, 0), None))
+    model.restore(SavedState(tokens, depth, get_state(context, 0)))
     llama.llama_free(context)
     assert len(model.tokens) == depth
 

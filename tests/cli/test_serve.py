@@ -8,6 +8,7 @@ import openai
 import pytest
 
 from outrider.cli.main import main
+from outrider.engine import cache_folder
 from outrider.fit.estimate.measured import Measured
 from outrider.settings import ModelSettings
 from tests.support.api import HI, client_of, until
@@ -33,12 +34,13 @@ def test_serves_until_it_is_ended_and_logs_no_key_and_no_text(tmp_path):
     assert process.returncode == 0 or sys.platform == "win32"
     assert "/v1/chat/completions: Done" in err and "Traceback" not in err
     assert "sesame" not in out + err and "Good" not in out + err and not stored_chats()
+    assert not cache_folder.root().exists()
 
 
 def test_with_no_main_the_library_is_served_with_the_options_given(outrider_home):
     (outrider_home / "models").mkdir(parents=True)
     model = write_scripted(outrider_home / "models" / "polite.gguf", [" one", " two"], repeat=True)
-    words = ["serve", "--threads", "1", "--ctx", "768", "--speculate", "off", "--port", "0"]
+    words = ["serve", "--threads", "1", "--ctx", "768", "--speculate", "off", "--port", "0", "--keep-caches"]
     with subprocess.Popen(
         [sys.executable, "-m", "outrider", *words], stdout=subprocess.PIPE, text=True
     ) as process:
@@ -47,14 +49,15 @@ def test_with_no_main_the_library_is_served_with_the_options_given(outrider_home
                 process.stdout.readline().removeprefix("Serving the library at ").split()[0]
             ) as client:
                 assert (
-                    client.responses.create(model="polite", input="Hi", max_output_tokens=9).model == "polite"
+                    client.responses.create(model="polite", input="Hi " * 20, max_output_tokens=9).model
+                    == "polite"
                 )
                 assert client.models.retrieve("polite").max_model_len == 768
                 until(lambda: Measured.read().alone(ModelSettings(model, gpu_layers=0)))
         finally:
             process.terminate()
             process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
-    assert process.returncode == 0 or sys.platform == "win32"
+    assert (process.returncode == 0 and cache_folder.size()) or sys.platform == "win32"
 
 
 def test_a_port_in_use(tiny_main, capsys):

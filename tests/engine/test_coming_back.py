@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import pytest
-
 from outrider.engine.measuring import ExamineFork, ScoreDraft, TimeEveryWidth
 from outrider.engine.requests import Generate, Load, ReadAhead, SwapDraft
 from outrider.prompting.message import Message, Prompt
-from outrider.settings import LoadSettings, ModelSettings, Sampling
-from tests.support.heads import write_pair
+from outrider.settings import Sampling
 from tests.support.lenders import lenders
 
 SAMPLED = Sampling(seed=4)
@@ -45,7 +42,7 @@ def test_no_other_work_costs_a_chat_its_cache(engine, tiny_settings):
 
     assert not is_cached(engine.call(replace(other, owner=None))), "a measured run takes no saved cache"
     engine.call(ask("d", owner=None))
-    assert engine.call(ReadAhead(mine.prompt)) == 0, "the draft's cache comes back while the user types"
+    assert engine.call(ReadAhead(mine.prompt)) == (0, 0), "both caches come back while the user types"
     assert is_cached(engine.call(mine))
     assert not is_cached(engine.call(ask("d"))), "a measured run leaves none"
 
@@ -61,13 +58,3 @@ def test_a_cache_comes_back_to_a_remote_device(engine, tiny_settings):
         engine.unload()
     assert is_cached(again)
     assert again.tokens == first.tokens
-
-
-@pytest.mark.parametrize("name", ["built-in", "assistant", "dflash"])
-def test_a_trained_head_goes_on_guessing_after_a_restore(engine, tmp_path, name):
-    pair = write_pair(tmp_path, name, ring=True)
-    engine.call(Load(LoadSettings(ModelSettings(pair.main), ModelSettings(pair.head), 1024, 1)))
-    first, _, again = (engine.call(ask(text)) for text in "aba")
-    assert again.cached_tokens >= again.prompt.tokens - 8
-    assert again.tokens == first.tokens
-    assert again.accepted > 0

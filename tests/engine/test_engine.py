@@ -70,10 +70,12 @@ def test_guesses_are_copied_from_an_earlier_version_and_counted_apart(engine, tm
     }
 
 
-def test_the_draft_reads_only_what_was_typed_since_it_last_read_ahead(loaded):
+def test_the_models_read_only_what_was_typed_since_they_last_read_ahead(loaded):
     loaded.call(Call(engine_jobs.make_the_draft_look_cheap))
-    assert loaded.call(ReadAhead(say("zu " * 200))) > 200
-    assert 10 <= loaded.call(ReadAhead(say("zu " * 210))) < 50
+    assert min(loaded.call(ReadAhead(say("zu " * 200)))) > 190
+    assert all(10 <= count < 50 for count in loaded.call(ReadAhead(say("zu " * 210))))
+    answer = loaded.call(Generate(say("zu " * 210), max_tokens=1))
+    assert answer.prompt.tokens - answer.cached_tokens < 25
 
 
 def test_a_fresh_seed_is_reported_and_repeats_the_answer(loaded):

@@ -209,7 +209,8 @@ def test_fit_counts_the_journal_or_the_snapshots(own, hybrid, stock):
 def test_a_stop_in_the_middle_of_a_pass_leaves_no_trace(own, hybrid):
     flag, text = flag_for_llama_cpp_alone(), words(40)
     with opened(hybrid, snapshots=4, stop_flag=flag) as model:
-        model.read(text[:20], prompt=True)
+        model.checkpoints.plan({12: 2}, 0, 20, 0)
+        model.read(text[:20])
         flag[0] = b"1"
         with pytest.raises(CancelledError):
             model.decode(text[20:25], 5)

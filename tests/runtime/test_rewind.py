@@ -91,6 +91,7 @@ def test_rejection_stop_regenerate_edit_and_switch(pair, speculation):
 
 def test_regenerate_does_not_read_the_prompt_again(pair):
     prompt = words(300, 1)
+    pair[0].checkpoints.plan({292: 2}, 0, 300, 0)
     before = tokens_of(steps_of(*pair, prompt, 50, 3))
     pair[0].decoded = 0
     assert tokens_of(steps_of(*pair, prompt, 1, 3)) == before[:1]
@@ -100,7 +101,8 @@ def test_regenerate_does_not_read_the_prompt_again(pair):
 def test_a_pass_that_is_cut_short_leaves_a_sound_cache(paths):
     flag, text = flag_for_llama_cpp_alone(), words(100, 1)
     with opened(paths[0], stop_flag=flag) as model, opened(paths[0]) as fresh:
-        model.read(text[:50], prompt=True)
+        model.checkpoints.plan({42: 2}, 0, 50, 0)
+        model.read(text[:50])
         flag[0] = b"1"
         with pytest.raises(CancelledError):
             model.read(text[50:])

@@ -41,3 +41,16 @@ def _fix(costs, step):
     for width in (1, 4, 16, 32):
         costs.calibrate(width, step * (1 + width / 100))
     costs.observe = lambda *_: None
+
+
+def load_again(session, settings):
+    """A restart, without the wait for a new process. Reading looks slow, so that the disk is worth using."""
+    session.models.drop_draft()
+    session.models.main.model.close()
+    session.load(settings)
+    _fix(session.models.main.costs, 1.0)
+
+
+def segments_of(session, prompt):
+    segments = session.models.prompts.build(prompt).segments
+    return segments.cells, segments.message_starts

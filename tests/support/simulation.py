@@ -103,7 +103,7 @@ class FakeModel:
     def keep(self, path):
         self.tokens += [self._tree[node] for node in path]
 
-    def read(self, tokens, on_progress=None, prompt=False, on_pass=None):
+    def read(self, tokens, on_progress=None, on_pass=None):
         row = self.decode(tokens, 1)[0]
         if on_pass:
             on_pass(len(tokens))

@@ -38,6 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="auto|copy|off|N",
         help="as for 'run' (default: auto)",
     )
+    add("--keep-caches", action="store_true", help="store conversations' caches on disk, across restarts")
     options.add_model_options(parser)
 
 
@@ -51,6 +52,7 @@ def execute(arguments: Namespace) -> None:
             workspace.set_choice(settings, afresh=True)
         workspace.set_speculation(speculation)
         serving = Serving(workspace) if settings else Serving(workspace, _overruling(arguments))
+        serving.keeps_caches = arguments.keep_caches
         serving.ended.connect(lambda served: _log(_line(served)))
         serving.answered.connect(
             lambda answer: workspace.loaded and learn_speeds(workspace.loaded.settings, answer)

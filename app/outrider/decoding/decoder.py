@@ -72,6 +72,18 @@ class Decoder:
                 verified.proposal.blame_foreign_head()
             yield verified
 
+    def prefill(self, prompt: Sequence[int], speculation: Speculation) -> None:
+        """Let the main model read the start of a prompt that is likely to come. A head sees its rows."""
+        draft, sampler = None if speculation in ("copy", "off") else self.draft, Sampler(Sampling(), 0)
+        if draft:
+            draft.start(sampler, None)
+
+        def before_pass(_: float) -> None:
+            self.main.checkpoint()  # any request cuts this short, and a recurrent state is lost with its pass
+
+        drafter = draft.drafter if draft else None
+        TokenSequence(self.main, prompt, sampler, (), None, drafter, self._clock, before_pass).read()
+
     def read_ahead(self, prompt: Sequence[int]) -> int:
         """Let the draft read a prompt that is likely to come. Returns how many tokens that took."""
         draft, text = self.draft, list(prompt)

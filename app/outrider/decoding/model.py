@@ -64,12 +64,10 @@ class Model(Protocol):
         self,
         tokens: Sequence[int],
         on_progress: OnProgress | None = None,
-        prompt: bool = False,
         on_pass: Callable[[int], None] | None = None,
     ) -> Logits:
         """Append any number of tokens and return the logits after the last. Raises `CancelledError`.
 
-        The end of a `prompt` is a place that a later answer is likely to rewind to.
         `on_pass` hears the width of each pass that this takes.
         """
 

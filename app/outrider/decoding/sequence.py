@@ -47,12 +47,16 @@ class TokenSequence:
         """The most tokens that may still come."""
         return (self._limit or self._main.context_size) - len(self.text)
 
-    def prefill(self, activity: Activity) -> Verified:
-        main, text, began = self._main, self.text, self._clock()
+    def read(self) -> Logits:
+        """What the cache lacks of the text."""
+        main, text = self._main, self.text
         main.tap(self._head.taps if self._head else ())
         cached = min(shared_length(main.tokens, text), len(text) - 1)
         main.rewind(self._head.resume(text, cached) if self._head else cached)
-        logits = main.read(text[len(main.tokens) :], self._on_progress, True, self._show_read)
+        return main.read(text[len(main.tokens) :], self._on_progress, self._show_read)
+
+    def prefill(self, activity: Activity) -> Verified:
+        began, logits = self._clock(), self.read()
         self._seconds, self.pending = self._clock() - began, 0
         proposal = Proposal(activity=activity)
         return self.commit(proposal, *self.accept(proposal, logits[None]))
@@ -61,7 +65,7 @@ class TokenSequence:
         """A recurrent cache may have gone back further than it was asked to."""
         held = len(self._main.tokens)
         if len(self.text) - held > _MOST_PENDING:
-            self._main.read(self.text[held:-1], self._on_progress, False, self._show_read)
+            self._main.read(self.text[held:-1], self._on_progress, self._show_read)
         self.pending = len(self.text) - len(self._main.tokens)
 
     def submit(self, proposal: Proposal) -> None:

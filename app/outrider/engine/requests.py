@@ -45,6 +45,14 @@ class CountPrompt(Request[PromptFacts]):
 
 
 @dataclass(frozen=True)
+class OnDisk:
+    """Where a conversation's cache is kept across restarts."""
+
+    folder: str  # a chat's id, or `cache_folder.API`
+    limit: int  # bytes, for all folders together
+
+
+@dataclass(frozen=True)
 class Generate(Request[Answer]):
     prompt: Prompt
     sampling: Sampling = field(default_factory=Sampling)
@@ -58,16 +66,29 @@ class Generate(Request[Answer]):
     stop: tuple[str, ...] = ()  # the reply ends before the first of these, and no event shows a part of it
     # Whose share of the saved caches this conversation takes. None restores no cache, and leaves none.
     owner: str | None = "chat"
+    on_disk: OnDisk | None = None  # None keeps its cache in memory alone
 
 
 @dataclass(frozen=True)
-class ReadAhead(Request[int]):
-    """Let the draft read a prompt that is still being typed. The result is how many tokens it read.
+class ReadAhead(Request[tuple[int, int]]):
+    """Let the models read a chat whose last message is still being typed.
 
-    Cancel it before a `Generate`: what was read by then is kept.
+    The result is how many tokens the main model read, and how many the draft. Cancel it before a `Generate`:
+    what was read by then is kept.
     """
 
     prompt: Prompt
+    speculation: Speculation = "auto"
+    on_disk: OnDisk | None = None
+
+
+@dataclass(frozen=True)
+class WriteCaches(Request[None]):
+    """Write the caches of the conversations that came with `OnDisk`, within a limit in bytes."""
+
+    limit: int
+    # With the folder of the chat that is now open, the others are written, while the engine is idle.
+    going_on: str | None = None
 
 
 @dataclass(frozen=True)

@@ -178,9 +178,10 @@ class PromptBuilder:
             raise InputError("The model's chat template produced nothing. Pick a built-in template instead.")
         built_in = self._built_in(prompt.template)
         separators = {self._tokenizer.tokenize(each, True)[-1] for each in dialect.separators}
+        header = self._tokenizer.tokenize(dialect.answer_header, True)
         opens_calls = calls and dialect.turn_end in calls.format.openings[0].text
         return BuiltPrompt(
-            Segments((self._with_bos(tokens),), separators),
+            Segments((self._with_bos(tokens),), separators, header),
             0,
             dialect.opens_thinking(text),
             answer_format,

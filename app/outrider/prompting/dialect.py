@@ -71,18 +71,27 @@ class Dialect:
     @cached_property
     def separators(self) -> set[str]:
         """The first special token after a question, and after a reply. No message can hold one."""
-        gaps = re.split(
-            f"{re.escape(QUESTION)}|{re.escape(REPLY)}", self._render([_ASKED, _ANSWERED, _ASKED])
-        )
         found = (
             [
                 (gap.index(each), -len(each), each)
                 for each in self._special_texts
                 if each.strip() and each in gap
             ]
-            for gap in gaps[1:]
+            for gap in self._gaps[1:]
         )
         return {min(each)[-1] for each in found if each}
+
+    @cached_property
+    def answer_header(self) -> str:
+        """What comes before an earlier reply, from its separator on."""
+        gap = "".join(self._gaps[1:2])
+        return gap[min((gap.index(each) for each in self.separators if each in gap), default=len(gap)) :]
+
+    @cached_property
+    def _gaps(self) -> list[str]:
+        """Around a question, its reply and the next question."""
+        text = self._render([_ASKED, _ANSWERED, _ASKED])
+        return re.split(f"{re.escape(QUESTION)}|{re.escape(REPLY)}", text)
 
     @cached_property
     def takes_late_system(self) -> bool:

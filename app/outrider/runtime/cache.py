@@ -2,14 +2,15 @@
 
 import ctypes
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 from outrider.models.gguf.architectures import JOURNALLED
+from outrider.runtime.checkpoints import Checkpoint, Checkpoints
 from outrider.runtime.kernels import context as kernels
 from outrider.runtime.kernels import plugin
 from outrider.runtime.library import architecture_of, llama
-from outrider.runtime.saved_state import Checkpoint, Reach, SavedState, get_state, set_state, state_size
+from outrider.runtime.saved_state import Reach, SavedState, get_state, set_state, state_size
 from outrider.settings import BATCH_TOKENS, MAX_CHECK_ROWS, MAX_GUESSES
 
 _CELLS_STEP = 256  # llama.cpp rounds a cache up to this
@@ -32,16 +33,29 @@ class AttentionCache:
         # Position p has cell p % ring, until a rewind crosses the ring's end: llama.cpp goes on at cell 0.
         self.ring = -(-(self._window + BATCH_TOKENS) // _CELLS_STEP) * _CELLS_STEP if self._window else 0
         self.keeps_order = True  # a token's cell depends on its position alone
+        self.needs_checkpoints = _is_recurrent(model) or 0 < self.ring < llama.llama_n_ctx(context)
+        self.checkpoints = Checkpoints(0 if _is_recurrent(model) else BATCH_TOKENS // 2)
+        self._latest: Checkpoint | None = None  # for a rejection
 
-    def checkpoint(self, length: int, lasting: bool = False) -> None:
+    def checkpoint(self, length: int) -> None:
         pass
+
+    def mark(self, length: int) -> None:
+        """Take the checkpoint that is planned here."""
+        self._settle()
+        state = None
+        with suppress(MemoryError):
+            state = get_state(self._context, self._saved_sequence, _PARTIAL_ONLY)
+        self.checkpoints.add(self._least(length), length, state)
 
     def rewind(self, length: int, trusted: bool = True) -> int:
         """Not `trusted` means that a pass was cut short, and left who knows what beyond `length`."""
-        every = -1 if self._sequences > 1 else 0
-        if length and llama.llama_memory_seq_rm(self._memory, every, length, -1) and self._has_window(length):
-            return length
-        return self._clear()
+        if not (length and self._cut(length, trusted)):
+            length = self._go_back(length)
+        self.checkpoints.drop_beyond(length)
+        if self._latest and self._latest.length > length:
+            self._latest = None
+        return length
 
     def graft(self, start: int, end: int, holders: Sequence[int]) -> None:
         """Of a tree that begins at `start`, give every sequence the path that `holders` have up to `end`."""
@@ -52,25 +66,54 @@ class AttentionCache:
                 llama.llama_memory_seq_cp(self._memory, holders[0], sequence, start, -1)
 
     def reach(self, length: int) -> Reach:
-        oldest = llama.llama_memory_seq_pos_min(self._memory, 0) if self._window else 0
-        return Reach(oldest + self._window - 1 if oldest > 0 else 0)
+        return Reach.of(self._least(length), self._every_checkpoint)
 
     def state_size(self) -> int:
-        return state_size(self._context, self._saved_sequence)
+        last = sum(each.state.nbytes for each in self.checkpoints.held[-1:])
+        return state_size(self._context, self._saved_sequence) + last
 
     def save(self, tokens: list[int]) -> SavedState | None:
-        state = get_state(self._context, self._saved_sequence)
-        return None if state is None else SavedState(tokens, self.reach(len(tokens)), state, None)
+        self._settle()
+        if (state := get_state(self._context, self._saved_sequence)) is None:
+            return None
+        return SavedState(tokens, self._least(len(tokens)), state, tuple(self.checkpoints.held))
 
     def restore(self, saved: SavedState) -> bool:
         """A failure leaves the cache empty."""
-        self._clear()  # so that the cells come back in their order, from the first on
+        self.rewind(0)  # so that the cells come back in their order, from the first on
         if not set_state(self._context, saved.state):
             self._clear()
             return False
         for sequence in range(1, self._sequences):
             llama.llama_memory_seq_cp(self._memory, 0, sequence, -1, -1)
+        self.checkpoints.held = list(saved.checkpoints)
         return True
+
+    @property
+    def _every_checkpoint(self) -> list[Checkpoint]:
+        return [*self.checkpoints.held, *filter(None, [self._latest])]
+
+    def _least(self, length: int) -> int:
+        """That it can be cut to."""
+        oldest = llama.llama_memory_seq_pos_min(self._memory, 0) if self._window else 0
+        return min(oldest + self._window - 1, length) if oldest > 0 else 0
+
+    def _cut(self, length: int, trusted: bool) -> bool:
+        every = -1 if self._sequences > 1 else 0
+        return bool(llama.llama_memory_seq_rm(self._memory, every, length, -1)) and self._has_window(length)
+
+    def _go_back(self, length: int) -> int:
+        self._settle()
+        if usable := [each for each in self._every_checkpoint if length and each.least <= length]:
+            best = max(usable, key=lambda each: min(each.length, length))
+            length, restored = min(best.length, length), set_state(self._context, best.state, _PARTIAL_ONLY)
+            # A checkpoint leaves the layers of full attention as they were: cut those too.
+            if restored and llama.llama_memory_seq_rm(self._memory, 0, length, -1):
+                return length
+        return self._clear()
+
+    def _settle(self) -> None:
+        pass
 
     def _has_window(self, length: int) -> bool:
         # llama_memory_seq_rm reports success even when the cells now needed have been reused.
@@ -94,57 +137,20 @@ class RecurrentCache(AttentionCache):
         self._kernels = kernels.of_newest_context()
         if self._kernels:
             self._kernels.note_passes(1 + self.free_rewind)
-        # The latest checkpoint serves a rejection; the lasting one, near the prompt's end, a regenerate.
-        self._checkpoints: dict[bool, Checkpoint] = {}
 
-    def reach(self, length: int) -> Reach:
-        return Reach(length, tuple(each.length for each in self._checkpoints.values()))
-
-    def checkpoint(self, length: int, lasting: bool = False) -> None:
-        held, spare = self._checkpoints.get(lasting, (0, None))
-        if length in (0, held):
+    def checkpoint(self, length: int) -> None:
+        latest = self._latest
+        if length in (0, latest and latest.length):
             return
-        self._checkpoints.pop(lasting, None)
         self._settle()
-        # A saved state may share the lasting one.
-        state = get_state(self._context, 0, _PARTIAL_ONLY, None if lasting else spare)
-        if state is not None:
-            self._checkpoints[lasting] = Checkpoint(length, state)
+        state = get_state(self._context, 0, _PARTIAL_ONLY, latest.state if latest else None)
+        self._latest = None if state is None else Checkpoint(length, length, state)
 
-    def rewind(self, length: int, trusted: bool = True) -> int:
-        self._checkpoints = {key: each for key, each in self._checkpoints.items() if each.length <= length}
-        if trusted and length and self._cut(length):
-            return length
-        self._settle()
-        if self._checkpoints:
-            length, state = max(self._checkpoints.values(), key=lambda each: each.length)
-            restored = set_state(self._context, state, _PARTIAL_ONLY)
-            # The checkpoint leaves a hybrid's attention layers as they were: cut those too.
-            if restored and llama.llama_memory_seq_rm(self._memory, 0, length, -1):
-                return length
-        self._checkpoints.clear()
-        return self._clear()
+    def _least(self, length: int) -> int:
+        return length
 
-    def state_size(self) -> int:
-        lasting = self._checkpoints.get(True)
-        return super().state_size() + (lasting.state.nbytes if lasting else 0)
-
-    def save(self, tokens: list[int]) -> SavedState | None:
-        self._settle()
-        saved, lasting = super().save(tokens), self._checkpoints.get(True)
-        if saved is None:
-            return None
-        reach = Reach(len(tokens), (lasting.length,) if lasting else ())
-        return replace(saved, reach=reach, checkpoint=lasting)
-
-    def restore(self, saved: SavedState) -> bool:
-        self._settle()
-        restored = super().restore(saved)
-        self._checkpoints = {True: saved.checkpoint} if restored and saved.checkpoint else {}
-        return restored
-
-    def _cut(self, length: int) -> bool:
-        return bool(llama.llama_memory_seq_rm(self._memory, 0, length, -1))
+    def _cut(self, length: int, trusted: bool) -> bool:
+        return trusted and bool(llama.llama_memory_seq_rm(self._memory, 0, length, -1))
 
     def _settle(self) -> None:
         if self._kernels:
@@ -168,11 +174,11 @@ class JournalledCache(RecurrentCache):
         # Asked through the whole, llama.cpp would move the attention's positions too.
         self._recurrent = _HybridMemory.from_address(self._memory).recurrent
 
-    def _cut(self, length: int) -> bool:
+    def _cut(self, length: int, trusted: bool) -> bool:
         surplus = llama.llama_memory_seq_pos_max(self._recurrent, 0) + 1 - length
-        if surplus > 0 and self._take_back(surplus):
+        if trusted and surplus > 0 and self._take_back(surplus):
             llama.llama_memory_seq_add(self._recurrent, 0, 0, -1, -surplus)
-        return super()._cut(length)
+        return super()._cut(length, trusted)
 
 
 def _is_recurrent(model: Any) -> bool:

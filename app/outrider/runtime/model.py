@@ -3,7 +3,6 @@
 import ctypes
 import sys
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from outrider.decoding.model import OUTPUT_TAP, Hidden, Logits, OnProgress, side_by_side
 from outrider.errors import CancelledError, InputError, OutOfMemoryError, OutriderError
 from outrider.runtime.batch import Batch, SequenceTree, floats
-from outrider.runtime.cache import JournalledCache, RecurrentCache, cache_kind, takes_trees
+from outrider.runtime.cache import JournalledCache, cache_kind, takes_trees
 from outrider.runtime.devices import Backend
 from outrider.runtime.kernels.context import of_newest_context
 from outrider.runtime.library import architecture_of, captured_log, llama
@@ -26,8 +25,6 @@ StopFlag = ctypes.Array[ctypes.c_char]
 
 # Small enough for progress to move. Fixed, not timed, so that a prompt always rounds the same way.
 _CPU_CHUNK = 128
-# The next turn's template may rewrite the last few tokens of this prompt.
-_LASTING_CHECKPOINT_MARGIN = 8
 _ABORTED, _NO_MEMORY = 2, -2
 
 
@@ -91,6 +88,7 @@ class LlamaModel:
         self._suppressed = [token for token in suppressed[: count.value] if 0 <= token < self.vocabulary_size]
         self._cache = kind(self.handle, self._context)
         self.free_rewind = self._cache.free_rewind
+        self.checkpoints, self.needs_checkpoints = self._cache.checkpoints, self._cache.needs_checkpoints
         self.kernels = None if offload else of_newest_context()  # ours, if they run all of it
         self.traits = traits._replace(branches=branches, ring=self._cache.ring if self.kernels else 0)
         self.keeps_cells_in_order = branches == 1 and self._cache.keeps_order
@@ -136,29 +134,30 @@ class LlamaModel:
         self,
         tokens: Sequence[int],
         on_progress: OnProgress | None = None,
-        prompt: bool = False,
         on_pass: Callable[[int], None] | None = None,
     ) -> Logits:
-        starts = list(range(0, len(tokens), self.chunk_size))
-        if len(starts) > 1 and len(tokens) - starts[-2] <= BATCH_TOKENS:
-            starts.pop()  # a short last pass would read all the weights for a few tokens
-        lasting = len(tokens) - _LASTING_CHECKPOINT_MARGIN if prompt else 0
-        if lasting > 0 and isinstance(self._cache, RecurrentCache):
-            starts = [*(start for start in starts if start < lasting), lasting]
-        for start, end in pairwise(starts):
+        self.keep(())
+        first, start = len(self.tokens), 0
+        while True:
             if on_progress:
                 on_progress(start / len(tokens))
+            if (mark := self.checkpoints.next_from(first + start)) == first + start:
+                self._cache.mark(first + start)
+                mark = self.checkpoints.next_from(first + start)
+            end = len(tokens) if mark is None else min(mark - first, len(tokens))
+            # A short last pass would read all the weights for a few tokens.
+            if end - start > min(2 * self.chunk_size, BATCH_TOKENS):
+                end = start + self.chunk_size
+            if end == len(tokens):
+                break
             self._run(tokens[start:end], 0)
             llama.llama_synchronize(self._context)
             if on_pass:
                 on_pass(end - start)
-            if end == lasting:
-                self._cache.checkpoint(len(self.tokens), lasting=True)
-        if on_progress:
-            on_progress(starts[-1] / len(tokens))
-        row: Logits = self.decode(tokens[starts[-1] :], 1)[0]
+            start = end
+        row: Logits = self.decode(tokens[start:], 1)[0]
         if on_pass:
-            on_pass(len(tokens) - starts[-1])
+            on_pass(end - start)
         return row
 
     def tap(self, layers: Sequence[int]) -> None:
@@ -196,7 +195,7 @@ class LlamaModel:
         return self._cache.reach(len(self.tokens)).reusable(self.tokens, prompt)
 
     def state_size(self) -> int:
-        """The bytes that `save` would take."""
+        """The bytes that `save` would take with only the last checkpoint."""
         return self._cache.state_size()
 
     def save(self) -> SavedState | None:

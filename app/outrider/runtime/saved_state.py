@@ -3,49 +3,63 @@
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from outrider.decoding.model import shared_length
+from outrider.runtime.checkpoints import Checkpoint, State
 from outrider.runtime.library import llama
-
-State = NDArray[np.uint8]
-
-
-class Checkpoint(NamedTuple):
-    length: int
-    state: State
 
 
 class Reach(NamedTuple):
     """The lengths that a cache can be rewound to: any from `least` on, and those of its checkpoints."""
 
     least: int
-    checkpoints: tuple[int, ...] = ()
+    spans: Sequence[tuple[int, int]] = ()
+
+    @classmethod
+    def of(cls, least: int, checkpoints: Sequence[Checkpoint]) -> "Reach":
+        return cls(least, [(each.least, each.length) for each in checkpoints])
 
     def reusable(self, held: Sequence[int], prompt: Sequence[int]) -> int:
         """How much of the prompt need not be read. Its last token always is, for the logits."""
         shared = min(shared_length(held, prompt), len(prompt) - 1)
         if shared >= self.least:
             return shared
-        return max((length for length in self.checkpoints if length <= shared), default=0)
+        return max((min(length, shared) for least, length in self.spans if least <= shared), default=0)
 
 
 @dataclass(frozen=True, eq=False)
 class SavedState:
     tokens: list[int]
-    reach: Reach
+    least: int  # that it can be cut to
     state: State
-    checkpoint: Checkpoint | None
+    checkpoints: tuple[Checkpoint, ...] = ()
 
     @property
     def size(self) -> int:
-        return self.state.nbytes + (self.checkpoint.state.nbytes if self.checkpoint else 0)
+        return self.state.nbytes + sum(each.state.nbytes for each in self.checkpoints)
 
     def reusable(self, prompt: Sequence[int]) -> int:
-        return self.reach.reusable(self.tokens, prompt)
+        return Reach.of(self.least, self.checkpoints).reusable(self.tokens, prompt)
+
+
+class Restorable(Protocol):
+    """A model's cache, or a head's. `LlamaModel` describes the methods."""
+
+    @property
+    def tokens(self) -> list[int]: ...
+
+    def rewind(self, length: int) -> None: ...
+
+    def reusable(self, prompt: Sequence[int]) -> int: ...
+
+    def state_size(self) -> int: ...
+
+    def save(self) -> SavedState | None: ...
+
+    def restore(self, saved: SavedState) -> None: ...
 
 
 def state_size(context: Any, sequence: int, flags: int = 0) -> int:

@@ -181,6 +181,7 @@ class Answering:
                 self.max_tokens,
                 stop=self.stop_strings,
                 extra_texts=attempt.earlier_versions,
+                on_disk=workspace.on_disk(attempt.chat.id),
             ),
             on_event=partial(self._on_event, attempt, record),
             on_done=lambda answer: self._end(answer.stop),

@@ -9,6 +9,7 @@ from outrider.chat.conversation import Attachment, Chat, Turn
 from outrider.chat.store import Store, database, default_path, typed
 from outrider.chat.store.database import StoreError
 from outrider.chat.store.listing import ListedChat, list_chats
+from outrider.engine import cache_folder
 from outrider.service import jobs
 from outrider.service.loop import Signal, current_loop
 from outrider.service.preferences import Preferences
@@ -49,6 +50,7 @@ class Chats:
         self.current = Chat()
         self.save_now()
         self.current = self.find(preferences.get("open_chat", "")) or self.current
+        self._sweep_caches()
 
     @property
     def has_unsaved(self) -> bool:
@@ -100,6 +102,7 @@ class Chats:
 
     def delete(self, chat_id: str) -> None:
         self._change(lambda: self._store.set_deleted(chat_id, True))
+        cache_folder.remove(chat_id)
         if chat_id == self.current.id:
             self._show(self._blank())
 
@@ -124,6 +127,7 @@ class Chats:
     def remove(self, turn: Turn) -> Callable[[], None]:
         """Delete a message of the open chat. Returns what undoes that, until the chat next changes."""
         chat = self.current
+        cache_folder.remove(chat.id)  # it holds the message
         undo = chat.remove(turn)
         self._turns_changed(chat)
 
@@ -186,8 +190,13 @@ class Chats:
         self.save_now(self.current if is_stored and self.current.stored.written else None)
         with suppress(StoreError):
             self._store.erase_deleted()
+        self._sweep_caches()
         self._store.close()
         self._loop.forget(self._save_due)
+
+    def _sweep_caches(self) -> None:
+        """Another window may have used a chat that was deleted, or been killed while it deleted one."""
+        cache_folder.sweep(lambda: self._try(lambda: [each.id for each in self._store.listing("")]))
 
     def _change(self, change: Callable[[], object]) -> None:
         self._waiting.append(change)

@@ -88,7 +88,7 @@ class ModelHost(EngineQueue):
         """Load these models, in place of a load that is under way."""
         swap = not self.loading and self._only_draft_differs(settings)
         self.cancel_load()
-        job = self.run(partial(_load, settings, swap), on_event=self.load_progress.emit)
+        job = self.run(partial(self._load, settings, swap), on_event=self.load_progress.emit)
         self._loads.append(job)
         job.ended.connect(partial(self._end_load, job, settings))
         self._load_began(job, settings)
@@ -105,8 +105,23 @@ class ModelHost(EngineQueue):
         for need in self._needs:
             need.job.cancel()
         self.loaded_as = None
-        self.run(lambda engine, _: engine.unload())
+        self.run(self._unload)
         self.unloaded.emit()
+
+    def _load(self, settings: LoadSettings | None, swap: bool, engine: Engine, job: Job) -> Loaded:
+        if settings is None:
+            raise InputError("Choose a main model first.")
+        self._write_caches()
+        if swap and engine.loaded:
+            try:
+                return call(SwapDraft(settings.draft), engine, job)
+            except OutOfMemoryError:
+                pass  # a full load shares the memory out afresh
+        return call(Load(settings), engine, job)
+
+    def _unload(self, engine: Engine, job: Job) -> None:
+        self._write_caches()
+        engine.unload()
 
     def _load_began(self, job: Job, settings: LoadSettings | None) -> None:
         """For a subclass."""
@@ -152,17 +167,6 @@ class ModelHost(EngineQueue):
             self.loaded_changed.emit()
         if lost and job not in self._loads:
             self.engine_lost.emit(lost)
-
-
-def _load(settings: LoadSettings | None, swap: bool, engine: Engine, job: Job) -> Loaded:
-    if settings is None:
-        raise InputError("Choose a main model first.")
-    if swap and engine.loaded:
-        try:
-            return call(SwapDraft(settings.draft), engine, job)
-        except OutOfMemoryError:
-            pass  # a full load shares the memory out afresh
-    return call(Load(settings), engine, job)
 
 
 def _draft_path(settings: LoadSettings) -> Path | None:

@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any, Unpack
 
 from outrider.engine.client import Engine
-from outrider.engine.requests import Request, Result
-from outrider.errors import EngineCrashedError, OutriderError, RemoteError
+from outrider.engine.requests import OnDisk, Request, Result, WriteCaches
+from outrider.errors import CancelledError, EngineCrashedError, OutriderError, RemoteError
 from outrider.records import Loaded
 from outrider.service.jobs import Callbacks, Job, abandon_all
 from outrider.service.loop import Signal, current_loop
 
 _WATCH_SECONDS = _GRACE_SECONDS = 1.0
+_WRITING_SECONDS = 30.0  # at closing, for the caches
 
 
 class EngineQueue:
@@ -26,12 +27,36 @@ class EngineQueue:
         self.loaded: Loaded | None = None
         self._engine = Engine()
         self._jobs: list[Job] = []
+        self._chore = Job()
+        self._keeps_on_disk = False
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="outrider-engine")
         self._watch()
 
     @property
     def busy(self) -> bool:
         return any(job.active for job in self._jobs)
+
+    @property
+    def disk_limit(self) -> int:
+        """The bytes that caches may take on disk."""
+        return 0
+
+    def on_disk(self, folder: str) -> OnDisk | None:
+        """For a request whose cache is to outlast the engine."""
+        self._keeps_on_disk = True
+        return OnDisk(folder, self.disk_limit) if self.disk_limit else None
+
+    def write_caches_when_idle(self, going_on: str) -> None:
+        if self.loaded and self._keeps_on_disk:
+            self.submit_chore(WriteCaches(self.disk_limit, going_on))
+
+    def submit_chore(self, request: Request[Any]) -> Job:
+        """A request that makes nothing `busy`, and that any job ends at once. No one hears if it fails."""
+        self._chore.abandon()
+        job = self._chore = Job(partial(self._perform, partial(call, request)))
+        job.interrupt = partial(self._engine.cancel, job.id)
+        self._thread.submit(job.run)
+        return job
 
     @property
     def engine_pid(self) -> int | None:
@@ -42,6 +67,7 @@ class EngineQueue:
 
     def run(self, work: Callable[[Engine, Job], Result], **callbacks: Unpack[Callbacks[Result]]) -> Job:
         """Queue `work(engine, job)` for the engine's thread, which it has to itself until it returns."""
+        self._chore.abandon()
         job = Job(partial(self._perform, work), **callbacks)
         job.interrupt = partial(self._engine.cancel, job.id)
         job.ended.connect(partial(self._jobs.remove, job))
@@ -67,11 +93,18 @@ class EngineQueue:
         self.loop.forget(self._watch)
         abandon_all()
         with suppress(RuntimeError):  # closed before
-            drained = self._thread.submit(bool)
-            while wait([drained], _GRACE_SECONDS).not_done:  # as on a remote device that has stalled
-                self._engine.kill()
+            for work, seconds in ((bool, _GRACE_SECONDS), (self._write_caches, _WRITING_SECONDS)):
+                done = self._thread.submit(work)
+                while wait([done], seconds).not_done:  # as on a remote device that has stalled
+                    self._engine.kill()
         self._thread.shutdown()
         self._engine.unload()
+
+    def _write_caches(self) -> None:
+        """On the engine's thread, before its models go."""
+        if self._engine.loaded and self._keeps_on_disk:
+            with suppress(OutriderError, CancelledError):
+                self._engine.call(WriteCaches(self.disk_limit))
 
     def _watch(self) -> None:
         self.loop.later(_WATCH_SECONDS, self._watch)

@@ -1,4 +1,4 @@
-"""Has the draft read the conversation while the user types, so that the answer need not wait for that."""
+"""While the user thinks, the models read what is typed, and a chat that was left goes to disk."""
 
 from collections.abc import Callable
 
@@ -18,9 +18,10 @@ class ReadingAhead:
     ) -> None:
         self._workspace, self._chats, self._prompt = workspace, chats, prompt
         self.job = Job()
+        chats.opened.connect(self._note_leaving)
+        workspace.closing.connect(self._close)
 
     def note_typing(self) -> None:
-        self._workspace.loop.forget(self._read)
         self._workspace.loop.later(_PAUSE_SECONDS, self._read)
 
     def stop(self) -> None:
@@ -28,15 +29,29 @@ class ReadingAhead:
         self._workspace.loop.forget(self._read)
         self.job.abandon()
 
+    def _note_leaving(self) -> None:
+        self.stop()
+        self._workspace.loop.later(_PAUSE_SECONDS, self._write)
+
+    def _close(self) -> None:
+        self.stop()
+        self._workspace.loop.forget(self._write)
+
+    def _write(self) -> None:
+        if self._workspace.busy or self.job.active:
+            self._workspace.loop.later(_PAUSE_SECONDS, self._write)
+        else:
+            self._workspace.write_caches_when_idle(self._chats.current.id)
+
     def _read(self) -> None:
         workspace, chat, loaded = self._workspace, self._chats.current, self._workspace.loaded
-        if workspace.busy:  # with a load, the last answer, or what was typed before
+        if workspace.busy or self.job.active:  # with a load, the last answer, or what was typed before
             self.note_typing()
             return
-        if not (loaded and loaded.settings.draft and workspace.ready):
+        if not (loaded and workspace.ready):
             return
         size = len(chat.unsent) + sum(len(each.text) for each in chat.unsent_attachments)
-        may_fit = 0 < size < _MOST_CHARACTERS_A_TOKEN * (loaded.settings.context or 0)
-        if may_fit and workspace.speculation not in ("off", "copy"):
+        if 0 < size < _MOST_CHARACTERS_A_TOKEN * (loaded.settings.context or 0):
+            prompt, on_disk = self._prompt(chat.with_unsent()), workspace.on_disk(chat.id)
             # A failure is left for Send to explain.
-            self.job = workspace.submit(ReadAhead(self._prompt(chat.with_unsent())))
+            self.job = workspace.submit_chore(ReadAhead(prompt, workspace.speculation, on_disk))

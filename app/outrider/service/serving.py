@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from outrider.chat.answer_record import AnswerRecord
+from outrider.engine import cache_folder
 from outrider.engine.requests import CountPrompt, Generate
 from outrider.errors import OutriderError, PromptTooLongError
 from outrider.models.gguf.sampling import recommended_sampling
@@ -106,6 +107,7 @@ class Serving:
         """`adjust` changes the remembered settings of each model that a request loads."""
         super().__init__()
         self.workspace, self._adjust = workspace, adjust
+        self.keeps_caches = False  # on disk, across restarts
         self.names = ModelNames()
         self.recent: deque[Served] = deque(maxlen=RECENT)
         self._orders: deque[Order] = deque()
@@ -239,6 +241,7 @@ class Serving:
                 extra_texts=(ask.prediction,) if ask.prediction else (),
                 stop=ask.stop,
                 owner="api",
+                on_disk=self.workspace.on_disk(cache_folder.API) if self.keeps_caches else None,
             ),
             on_event=partial(self._on_event, order, record),
             on_done=partial(self._finish, order),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from outrider.chat.answer_record import AnswerRecord
+from outrider.engine import cache_folder
 from outrider.errors import OutriderError
 from outrider.json_files import from_plain
 from outrider.models.gguf.sampling import recommended_sampling
@@ -16,6 +17,9 @@ from outrider.service.jobs import Job
 from outrider.service.loop import Signal
 from outrider.service.preferences import Preferences
 from outrider.settings import MAX_GUESSES, Choice, LoadSettings, ModelSettings, Sampling, Speculation
+from outrider.units import GIB
+
+_USUAL_DISK_GIB = 8
 
 
 class Workspace(ModelHost):
@@ -34,6 +38,7 @@ class Workspace(ModelHost):
         self._chosen = self.preferences.get("sampling_chosen", differing, partial(from_plain, kind=set[str]))
         self.sampling = self._with_recommended()
         self.speculation: Speculation = self.preferences.get("speculation", "auto", _parse_speculation)
+        self.disk_gib = max(self.preferences.get("cache_disk_gib", _USUAL_DISK_GIB), 0)
         self._chosen_loads: set[Job] = set()
 
     @property
@@ -54,6 +59,15 @@ class Workspace(ModelHost):
     @property
     def recommended(self) -> Sampling:
         return recommended_sampling(self.choice.main.path) if self.choice.main else Sampling()
+
+    @property
+    def disk_limit(self) -> int:
+        return self.disk_gib * GIB
+
+    def set_disk_gib(self, gib: int) -> None:
+        self.disk_gib = gib
+        self.preferences.set("cache_disk_gib", gib)
+        cache_folder.trim(self.disk_limit)
 
     def new_record(self, sampling: Sampling) -> AnswerRecord:
         """For an answer of the loaded models. A fixed length gives way to Auto where they have no draft."""

@@ -149,7 +149,7 @@ def test_the_answer_limit_and_stop_strings(open_user, tmp_path):
     assert user.ask("Again").turn.text == "One two x"
 
 
-def test_the_draft_reads_while_the_user_types_and_old_answers_are_copied_from(
+def test_the_models_read_while_the_user_types_and_old_answers_are_copied_from(
     open_user, tiny_settings, monkeypatch
 ):
     requests, real = [], Engine.call
@@ -168,7 +168,7 @@ def test_the_draft_reads_while_the_user_types_and_old_answers_are_copied_from(
     earlier = ahead.job
     QTest.keyClicks(user.box, "bi bo bu")
     wait_until(lambda: ahead.job is not earlier and not ahead.job.active)
-    assert earlier.result > 40 > ahead.job.result >= 3, "tokens that the draft read: only what is new"
+    assert min(earlier.result) > 35 > max(ahead.job.result) >= 3, "both models read only what is new"
     first = user.ask("ba be bi")
     first.regenerate_button.click()
     user.finish()

@@ -95,6 +95,16 @@ class HeadState:
         self._advance(end - head.rewrites_last)
         return logits
 
+    def settled(self) -> tuple[int, int, Hidden]:
+        """Drop the entries of guesses. Returns where the others begin and end, and the rows that it keeps."""
+        self.network.cut(self._read)
+        return self._origin, self._read, np.array(self._rows, np.float32)
+
+    def adopt(self, text: Sequence[int], origin: int, read: int, rows: Hidden) -> None:
+        """The network has got back the entries that it had when `settled` gave these."""
+        self.text, self._origin, self._read = list(text), origin, read
+        self._rows = list(rows.reshape(-1, self.network.width))
+
     def _stacked(self, index: int, count: int) -> Hidden:
         start = len(self._rows) - (len(self.text) - index)
         if self._rows[start] is self._newest_start:  # as in most rounds: they need no copy

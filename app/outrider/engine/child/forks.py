@@ -97,7 +97,7 @@ def _rows(
 ) -> Iterator[Logits]:
     """The logits after the prompt, and after each of `tokens`."""
     model.rewind(0)
-    yield model.read(prompt, lambda _: on_progress(0), prompt=True)
+    yield model.read(prompt, lambda _: on_progress(0))
     start = 0
     while start < len(tokens):
         on_progress(start / len(tokens))

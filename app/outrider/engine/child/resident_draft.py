@@ -14,9 +14,11 @@ from outrider.engine.child.resident import COMPILING, Resident
 from outrider.models.gguf.heads import HeadInfo
 from outrider.records import Placement, Progress
 from outrider.runtime.devices import Backend
+from outrider.runtime.heads.cache import HeadCache
 from outrider.runtime.heads.context import HeadContext
 from outrider.runtime.heads.drivers import driver_of
 from outrider.runtime.model import LlamaModel, StopFlag
+from outrider.runtime.saved_state import Restorable
 from outrider.runtime.shortlist import AdaptiveShortlist
 from outrider.settings import LoadSettings
 from outrider.units import MIB
@@ -30,6 +32,7 @@ class ResidentDraft:
     cost_file: CostFile
     placements: tuple[Placements, Placements]  # the main model's, and its own
     close: Callable[[], None]
+    cache: Restorable
     model: LlamaModel | None = None  # a head has none
 
 
@@ -49,7 +52,8 @@ def load_draft(
         timed = TimedDrafter(DraftProposer(model, main.vocabulary_size), draft.costs, time.perf_counter)
         if model.kernels:
             timed.drafter.shortlist = AdaptiveShortlist(model.kernels, model.vocabulary_size)
-        return ResidentDraft(timed, draft.cost_file, (main.placements, model.placements), model.close, model)
+        places = main.placements, model.placements
+        return ResidentDraft(timed, draft.cost_file, places, model.close, model, model)
 
     def on_progress(fraction: float) -> None:
         emit(Progress(f"Loading the {head.label}", fraction))
@@ -75,9 +79,8 @@ def load_draft(
     if context.kernels:
         proposer.shortlist = AdaptiveShortlist(context.kernels, context.vocabulary_size)
     placements = _shared_out(main.placements, context.placements, head.bytes_in_main / MIB)
-    return ResidentDraft(
-        TimedDrafter(proposer, costs, time.perf_counter), cost_file, placements, context.close
-    )
+    timed = TimedDrafter(proposer, costs, time.perf_counter)
+    return ResidentDraft(timed, cost_file, placements, context.close, HeadCache(proposer.state, context))
 
 
 def _shared_out(main: Placements, head: Placements, mib: float) -> tuple[Placements, Placements]:

@@ -2,17 +2,30 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from datetime import datetime, time
 from typing import Any
 
 from outrider.decoding.decoder import Decoder
 from outrider.engine.child import answering
+from outrider.engine.child.cache_files import CacheFiles, identity
+from outrider.engine.child.conversation import USER, Conversation, marks_of
 from outrider.engine.child.dispatch import handle
 from outrider.engine.child.resident import Resident
 from outrider.engine.child.resident_draft import ResidentDraft, load_draft
-from outrider.engine.child.saved_caches import Conversation, SavedCaches
+from outrider.engine.child.saved_caches import SavedCaches
 from outrider.engine.dry_run import checked
-from outrider.engine.requests import CountPrompt, Generate, Load, ReadAhead, Request, SwapDraft
+from outrider.engine.requests import (
+    CountPrompt,
+    Generate,
+    Load,
+    OnDisk,
+    ReadAhead,
+    Request,
+    SwapDraft,
+    WriteCaches,
+)
 from outrider.engine.wire import Deadline
 from outrider.errors import CancelledError, InputError, OutriderError
 from outrider.fit.estimate.prepare import prepare_load
@@ -20,7 +33,8 @@ from outrider.hardware.host import usable_cores
 from outrider.models.gguf.heads import HeadInfo
 from outrider.models.gguf.info import head_of
 from outrider.models.gguf.location import clean_path, shard_paths
-from outrider.prompting.builder import PromptBuilder
+from outrider.prompting.builder import BuiltPrompt, PromptBuilder
+from outrider.prompting.message import Message, Prompt
 from outrider.records import Answer, Event, Loaded, Progress, PromptFacts, Round
 from outrider.runtime import devices
 from outrider.runtime.kernels import choice
@@ -32,6 +46,7 @@ from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, check
 CONNECT_SECONDS = 10.0
 _LONG_SILENCE_SECONDS = 180.0
 _LEAST_SILENCE_SECONDS, _STALL_FACTOR = 10.0, 10
+_UNFINISHED_WORD = 4  # tokens at the end of what is typed, which the next keys may change
 _DOUBLING_DEPTH = 4096  # tokens of context that may make a pass twice as slow
 
 
@@ -45,7 +60,22 @@ class Models:
     caches: SavedCaches = field(init=False)
 
     def __post_init__(self) -> None:
-        self.caches = SavedCaches(self.main.model, self.main.costs if self.settings.remotes else None)
+        files = CacheFiles(identity(self.settings.main, self.main.model.context_size))
+        self.caches = SavedCaches(self.main.model, self.main.costs, files, bool(self.settings.remotes))
+
+    @property
+    def has_head(self) -> bool:
+        return bool(self.draft and self.draft.timed.drafter.taps)
+
+    def build(self, prompt: Prompt, conversation: Conversation) -> BuiltPrompt:
+        """With no time of day, which would change its start."""
+        now = prompt.now or datetime.combine(conversation.day, time())
+        return self.prompts.build(replace(prompt, now=now))
+
+    def conversation(self, owner: str, messages: Sequence[Message], on_disk: OnDisk | None) -> Conversation:
+        if on_disk:
+            self.caches.files.limit = on_disk.limit
+        return self.caches.dated(Conversation.of(owner, messages, on_disk.folder if on_disk else None))
 
     def drop_draft(self) -> None:
         if self.draft:
@@ -93,7 +123,8 @@ class Session:
     def handle(self, request: Request[Any]) -> Any:
         remotes = self._models.settings.remotes if self._models else ()
         self._expect_news_within(_LONG_SILENCE_SECONDS, remotes)
-        return handle(request, self)
+        with self._models.caches.files.paused() if self._models else nullcontext():
+            return handle(request, self)
 
     def generate(self, request: Generate) -> Answer:
         models = self.models
@@ -103,11 +134,15 @@ class Session:
         owner = None if request.isolated else request.owner
         if owner is None:
             models.caches.set_aside()
-        began = answering.clock()
-        prompt = models.prompts.build(request.prompt)
-        if owner is not None:
-            models.caches.turn_to(Conversation(owner, request.prompt.messages), prompt.tokens)
-        cached = 0 if request.isolated else models.main.model.reusable(prompt.tokens)
+        began, messages = answering.clock(), request.prompt.messages
+        if owner is None:
+            prompt = models.prompts.build(request.prompt)
+            cached = 0 if request.isolated else models.main.model.reusable(prompt.tokens)
+        else:
+            conversation = models.conversation(owner, messages, request.on_disk)
+            prompt = models.build(request.prompt, conversation)
+            marks = marks_of(prompt, messages, models.has_head)
+            cached = models.caches.turn_to(conversation, prompt.tokens, marks)
         emit = self._watched() if models.settings.remotes else self.emit
         holders = answering.holders(
             models.draft.placements if models.draft else [models.main.model.placements]
@@ -120,6 +155,29 @@ class Session:
             if models.draft:
                 models.draft.cost_file.write(models.draft.timed.costs)
         return replace(answer, cached_tokens=cached)
+
+    def read_ahead(self, request: ReadAhead) -> tuple[int, int]:
+        models, messages = self.models, request.prompt.messages
+        conversation = models.conversation(USER, messages[:-1], request.on_disk)
+        prompt = models.build(request.prompt, conversation)
+        end = max((prompt.segments.message_starts[-1] or prompt.segments.settled) - _UNFINISHED_WORD, 0)
+        marks = {at: weight for at, weight in marks_of(prompt, messages, models.has_head).items() if at < end}
+        unread = max(end - models.caches.turn_to(conversation, prompt.tokens, marks), 0)
+        if unread:
+            self.decoder.prefill(prompt.tokens[:end], request.speculation)
+        is_drafting = end and request.speculation not in ("copy", "off")
+        return unread, self.decoder.read_ahead(prompt.tokens[: end + 1]) if is_drafting else 0
+
+    def write_caches(self, request: WriteCaches) -> None:
+        caches = self.models.caches
+        caches.files.limit = request.limit
+        caches.write(request.going_on)
+        if request.going_on is None:
+            caches.files.wait(self._check_stop)
+
+    def _check_stop(self) -> None:
+        if self._stop_flag.value:
+            raise CancelledError
 
     def load(self, asked: LoadSettings) -> None:
         self._backends = self.find_backends(asked.remotes)
@@ -162,11 +220,11 @@ class Session:
     def _load_draft(self, models: Models, settings: LoadSettings, head: HeadInfo | None) -> None:
         if settings.draft is None:
             return
-        if self._stop_flag.value:
-            raise CancelledError
+        self._check_stop()
         engine = self._backends, self._stop_flag, self.emit
         models.draft = load_draft(settings, head, models.main.model, *engine)
-        models.caches.use_draft(models.draft.model)
+        named = identity(settings.draft, models.main.model.context_size)
+        models.caches.use_draft(models.draft.cache, models.draft.placements[1] * (not head), named)
         models.settings = replace(models.settings, draft=settings.draft)
 
     def backends(self, remotes: Sequence[str]) -> list[devices.Backend]:
@@ -235,7 +293,10 @@ def _generate(request: Generate, session: Session) -> Answer:
 
 
 @handle.register
-def _read_ahead(request: ReadAhead, session: Session) -> int:
-    tokens = session.models.prompts.build(request.prompt).tokens
-    session.models.caches.turn_to(Conversation("chat", request.prompt.messages), tokens, typing=True)
-    return session.decoder.read_ahead(tokens)
+def _read_ahead(request: ReadAhead, session: Session) -> tuple[int, int]:
+    return session.read_ahead(request)
+
+
+@handle.register
+def _write_caches(request: WriteCaches, session: Session) -> None:
+    session.write_caches(request)

@@ -118,4 +118,5 @@ def _experts_text(settings: ModelSettings) -> str:
 def saved_caches_text(plan: Plan) -> str:
     if not plan.saved_cache_bytes:
         return "No system memory is spare for the caches of recent chats."
-    return f"The caches of recent chats may take up to {size_text(plan.saved_cache_bytes)} of system memory."
+    size = size_text(plan.saved_cache_bytes)
+    return f"The caches of recent chats, with their checkpoints, may take up to {size} of system memory."

@@ -46,7 +46,7 @@ def overhead(device: Device) -> int:
 
 
 def saved_cache_limit(host: Device, spare: int) -> int:
-    """What the caches of recent conversations may take. They live on spare memory, and change no verdict."""
+    """What checkpoints and saved caches may take. They live on spare memory, and change no verdict."""
     return max(min(host.total_bytes // 4, spare // 2), 0)
 
 

@@ -234,7 +234,6 @@ class ChatPage(QSplitter):
     def _count_unsent(self) -> None:
         """A file can fill the context by itself, so say so before anything is sent."""
         self.notice.hide()
-        self._answering.reading_ahead.stop()
         if self._workspace.ready and not self._answering.active:
             request = CountPrompt(self._answering.prompt(self._chats.current.with_unsent()))
             self._workspace.submit(request, on_done=self._show_count, on_failed=self._explain)

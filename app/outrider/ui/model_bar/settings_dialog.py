@@ -1,4 +1,4 @@
-"""Context, threads, each model's cache and placement, and remote devices. Every edit updates the estimate."""
+"""Context, threads, caches, placement and remote devices. Every edit updates the estimate."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from outrider.settings import KERNELS, ModelSettings
 from outrider.ui import theme
 from outrider.ui.fit.levels import verdict_level
 from outrider.ui.fit.memory_bar import MemoryBar
+from outrider.ui.model_bar.disk_caches import DiskCaches
 from outrider.ui.model_bar.model_form import ModelForm
 from outrider.ui.model_bar.remote_dialog import RemoteDialog
 from outrider.ui.widgets import STRETCH, Button, Card, Label, column, named, open_once, row, set_role
@@ -35,6 +36,7 @@ class SettingsDialog(QDialog):
         self.retry_button = Button("Connect again", self._advisor.devices.retry)
         self.add_button = Button("Add remote device…", lambda: open_once(RemoteDialog(workspace, self)))
         self.reset_button = Button("Reset to automatic", self._reset)
+        self.disk_caches = DiskCaches(workspace)
         self.memory = MemoryBar(stacked=True)
         self.verdict = Label(wrap=True)
         self._lay_out()
@@ -70,7 +72,8 @@ class SettingsDialog(QDialog):
             self.add_button,
         )
         end = row(self.verdict, self.reset_button, Button("Done", self.accept, "primary"), grow=self.verdict)
-        box = column(Card(both), models, Card(remotes), self.memory, end, spacing=theme.M, margin=theme.L)
+        cards = Card(both), models, Card(remotes), self.disk_caches
+        box = column(*cards, self.memory, end, spacing=theme.M, margin=theme.L)
         box.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
         self.setLayout(box)
 
