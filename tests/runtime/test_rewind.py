@@ -30,20 +30,20 @@ class Audited:
     def __getattr__(self, name):
         return getattr(self._model, name)
 
-    def decode(self, tokens, rows, *more):
-        logits = self._model.decode(tokens, rows, *more)
-        self.passes += 1
-        self.decoded += len(tokens)
-        if self.passes % 61 == 1:
-            self._audit(logits[-1])
-        return logits
+    def submit(self, tokens, *more):
+        self._model.submit(tokens, *more)
+        self._count(tokens, self._model.wait()[-1])
 
     def read(self, tokens, *arguments, **options):
         row = self._model.read(tokens, *arguments, **options)
-        self.decoded += len(tokens)
-        if len(tokens) > 40 or not self.passes:
-            self._audit(row)
+        self._count(tokens, row)
         return row
+
+    def _count(self, tokens, row):
+        self.passes += 1
+        self.decoded += len(tokens)
+        if len(tokens) > 40 or self.passes % 61 == 1:
+            self._audit(row)
 
     def _audit(self, row):
         self._fresh.rewind(0)

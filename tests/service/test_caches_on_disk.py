@@ -71,12 +71,13 @@ def test_a_cache_is_written_on_leaving_quitting_and_unloading_and_comes_back(tmp
         for chat in (second, first):
             chats.open(chat.id)
             assert unread(workspace, answering, "bu") < 40
-        chats.set_unsent("bo " * 3000, ())
+        chats.set_unsent("bo " * 300, ())
         answering.reading_ahead.note_typing()
         workspace.loop.run_until(lambda: answering.reading_ahead.job.active)
         assert not workspace.busy
         count = workspace.submit(CountPrompt(Prompt((Message("user", "ba"),))))
         assert answering.reading_ahead.job.cancelled and count.wait(), "any request ends reading ahead"
+        workspace.loop.run_until(lambda: answering.reading_ahead.job.result)  # and then it goes on
 
         before = files(first)[0].read_bytes()
         with closing(Chats(Preferences(read_only=True))) as other_window:

@@ -17,7 +17,7 @@ class ReadingAhead:
         self, workspace: Workspace, chats: Chats, prompt: Callable[[tuple[Message, ...]], Prompt]
     ) -> None:
         self._workspace, self._chats, self._prompt = workspace, chats, prompt
-        self.job = Job()
+        self.job, self._is_wanted = Job(), False
         chats.opened.connect(self._note_leaving)
         workspace.closing.connect(self._close)
 
@@ -27,6 +27,7 @@ class ReadingAhead:
     def stop(self) -> None:
         """What was read by now is kept."""
         self._workspace.loop.forget(self._read)
+        self._is_wanted = False
         self.job.abandon()
 
     def _note_leaving(self) -> None:
@@ -55,3 +56,10 @@ class ReadingAhead:
             prompt, on_disk = self._prompt(chat.with_unsent()), workspace.on_disk(chat.id)
             # A failure is left for Send to explain.
             self.job = workspace.submit_chore(ReadAhead(prompt, workspace.speculation, on_disk))
+            self._is_wanted = True
+            self.job.ended.connect(self._go_on)
+
+    def _go_on(self) -> None:
+        """After a request that it gave way to."""
+        if self._is_wanted and self.job.cancelled:
+            self.note_typing()

@@ -167,7 +167,8 @@ def test_the_models_read_while_the_user_types_and_old_answers_are_copied_from(
     assert requests[-1].prompt.messages[-1].content == "ba be " * 20
     earlier = ahead.job
     QTest.keyClicks(user.box, "bi bo bu")
-    wait_until(lambda: ahead.job is not earlier and not ahead.job.active)
+    wait_until(lambda: ahead.job is not earlier and not (ahead.job.active or ahead.job.cancelled))
+    assert ahead.job.error is None
     assert min(earlier.result) > 35 > max(ahead.job.result) >= 3, "both models read only what is new"
     first = user.ask("ba be bi")
     first.regenerate_button.click()
