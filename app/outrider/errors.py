@@ -14,7 +14,7 @@ class PromptTooLongError(InputError):
 
     def __init__(self, message: str, tokens: int = 0, context: int = 0) -> None:
         super().__init__(message)
-        self.tokens, self.context = tokens, context  # of a huge prompt, only the start was counted
+        self.tokens, self.context = tokens, context  # of a huge prompt, estimated from its start
 
 
 class InvalidAnswerError(OutriderError):

@@ -195,7 +195,7 @@ def test_one_message_that_is_too_long_is_refused_with_the_numbers(model):
 
 def test_a_huge_message_is_refused_by_its_start(model, monkeypatch):
     monkeypatch.setattr("outrider.prompting.builder._ALWAYS_COUNTED", 10_000)
-    with pytest.raises(PromptTooLongError, match=r"needs more than 10,000 tokens.* holds 256"):
+    with pytest.raises(PromptTooLongError, match=r"needs about 5,000,000 tokens.* holds 256"):
         model(PLAIN, context=256).build(chat("x" * 5_000_000))
 
 

@@ -93,7 +93,7 @@ class PromptBuilder:
         if len(text) > (size := max(_ALWAYS_COUNTED, _CHARACTERS_A_TOKEN * self._context)):
             count = len(self._tokenizer.tokenize(text[:size], False))
             if count >= self._context:
-                raise self._too_long(prompt, count, "more than ")
+                raise self._too_long(prompt, count * len(text) // size, "about ")
 
     def _too_long(self, prompt: Prompt, tokens: int, bound: str = "") -> PromptTooLongError:
         what = "prompt" if prompt.keep_all or prompt.raw is not None else "message"
