@@ -15,8 +15,9 @@ from outrider.hardware.device import Device
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.units import GIB
 from tests.support.budgets import cards, describe, host, question, write_published
+from tests.support.heads import write_pair
 from tests.support.shapes import SMALL
-from tests.support.sparse import made_up_tokens, write_shards, write_sparse
+from tests.support.sparse import write_shards, write_sparse
 
 REMOTE = Device("far:1/0", "far:1", "remote", 24 * GIB, 23 * GIB)
 
@@ -111,11 +112,10 @@ def test_preparing_points_at_the_first_shard_and_fills_every_blank(tmp_path):
     assert prepared.threads >= 1
 
 
-def test_preparing_refuses_an_unrelated_draft(tmp_path):
-    main = write_sparse(tmp_path / "main.gguf", SMALL)
-    draft = write_sparse(tmp_path / "draft.gguf", SMALL.but(tokens=made_up_tokens(5000, "other")))
-    with pytest.raises(InputError, match="different vocabularies"):
-        prepare_load(LoadSettings(ModelSettings(main), ModelSettings(draft)), [host()])
+def test_preparing_refuses_a_head_of_another_model(tmp_path):
+    main, head = write_sparse(tmp_path / "main.gguf", SMALL), write_pair(tmp_path, "eagle3")[1]
+    with pytest.raises(InputError, match="does not suit"):
+        prepare_load(LoadSettings(ModelSettings(main), ModelSettings(head)), [host()])
 
 
 def test_a_draft_with_no_room_beside_a_loaded_model_asks_for_a_full_load(tmp_path):

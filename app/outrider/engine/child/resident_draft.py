@@ -11,7 +11,11 @@ from outrider.decoding.proposers.draft import DraftProposer
 from outrider.decoding.proposers.head import HeadProposer
 from outrider.engine.child.cost_store import CostFile
 from outrider.engine.child.resident import COMPILING, Resident
+from outrider.engine.child.text_draft import TextDraft
+from outrider.fit.estimate.placement import draft_context
 from outrider.models.gguf.heads import HeadInfo
+from outrider.models.gguf.info import inspect_model
+from outrider.models.library.pairing import check_pair
 from outrider.records import Placement, Progress
 from outrider.runtime.devices import Backend
 from outrider.runtime.heads.cache import HeadCache
@@ -20,6 +24,7 @@ from outrider.runtime.heads.drivers import driver_of
 from outrider.runtime.model import LlamaModel, StopFlag
 from outrider.runtime.saved_state import Restorable
 from outrider.runtime.shortlist import AdaptiveShortlist
+from outrider.runtime.vocabulary import Vocabulary
 from outrider.settings import LoadSettings
 from outrider.units import MIB
 
@@ -32,8 +37,9 @@ class ResidentDraft:
     cost_file: CostFile
     placements: tuple[Placements, Placements]  # the main model's, and its own
     close: Callable[[], None]
-    cache: Restorable
-    model: LlamaModel | None = None  # a head has none
+    cache: Restorable | None  # to be saved with the main model's
+    model: LlamaModel | None = None  # if it shares the main model's tokens
+    text: TextDraft | None = None  # if it has another tokenizer
 
 
 def load_draft(
@@ -47,6 +53,10 @@ def load_draft(
     assert settings.draft
     assert settings.threads
     if not head:
+        pair = inspect_model(settings.main.path), inspect_model(settings.draft.path)
+        if check_pair(*pair).through_text:
+            short = replace(settings, context=draft_context(*pair, main.context_size))
+            return _through_text(Resident("draft", settings.draft, short, backends, stop_flag, emit), main)
         draft = Resident("draft", settings.draft, settings, backends, stop_flag, emit)
         model = draft.model
         timed = TimedDrafter(DraftProposer(model, main.vocabulary_size), draft.costs, time.perf_counter)
@@ -81,6 +91,14 @@ def load_draft(
     placements = _shared_out(main.placements, context.placements, head.bytes_in_main / MIB)
     timed = TimedDrafter(proposer, costs, time.perf_counter)
     return ResidentDraft(timed, cost_file, placements, context.close, HeadCache(proposer.state, context))
+
+
+def _through_text(draft: Resident, main: LlamaModel) -> ResidentDraft:
+    model = draft.model
+    text = TextDraft(model, Vocabulary(model.handle), Vocabulary(main.handle), main.context_size)
+    timed = TimedDrafter(text.proposer, draft.costs, time.perf_counter)
+    places = main.placements, model.placements
+    return ResidentDraft(timed, draft.cost_file, places, model.close, None, text=text)
 
 
 def _shared_out(main: Placements, head: Placements, mib: float) -> tuple[Placements, Placements]:

@@ -83,10 +83,11 @@ def score_draft(request: ScoreDraft, session: "Session") -> tuple[float, dict[in
 def _score_head(
     request: ScoreDraft, session: "Session", timed: TimedDrafter
 ) -> tuple[float, dict[int, float]]:
-    """A head's later guesses rest on its own earlier ones, so it has to write the answer."""
+    """A head's or a text draft's later guesses rest on its earlier ones, so it has to write the answer."""
     models, head, count = session.models, timed.drafter, len(request.answer)
-    prompt = models.prompts.build(request.prompt).tokens
-    sampler = Sampler(request.sampling, request.sampling.seed or 0)
+    built = models.prompts.build(request.prompt)
+    models.tell_draft(request.prompt, built, None)
+    prompt, sampler = built.tokens, Sampler(request.sampling, request.sampling.seed or 0)
     timed.start(sampler, None)  # its whole depth
     length = head.depth if head.is_block else min(head.depth, _LONGEST_CHAIN)
     models.caches.set_aside()

@@ -77,6 +77,11 @@ class Models:
             self.caches.files.limit = on_disk.limit
         return self.caches.dated(Conversation.of(owner, messages, on_disk.folder if on_disk else None))
 
+    def tell_draft(self, prompt: Prompt, built: BuiltPrompt, owner: str | None) -> None:
+        """One with another tokenizer reads the conversation under its own template."""
+        if self.draft and self.draft.text:
+            self.draft.text.expect(prompt, built, self.prompts.can_switch_thinking, owner)
+
     def drop_draft(self) -> None:
         if self.draft:
             self.caches.use_draft(None)
@@ -143,6 +148,8 @@ class Session:
             prompt = models.build(request.prompt, conversation)
             marks = marks_of(prompt, messages, models.has_head)
             cached = models.caches.turn_to(conversation, prompt.tokens, marks)
+        if request.speculation not in ("copy", "off"):
+            models.tell_draft(request.prompt, prompt, owner)
         emit = self._watched() if models.settings.remotes else self.emit
         holders = answering.holders(
             models.draft.placements if models.draft else [models.main.model.placements]
@@ -165,8 +172,10 @@ class Session:
         unread = max(end - models.caches.turn_to(conversation, prompt.tokens, marks), 0)
         if unread:
             self.decoder.prefill(prompt.tokens[:end], request.speculation)
-        is_drafting = end and request.speculation not in ("copy", "off")
-        return unread, self.decoder.read_ahead(prompt.tokens[: end + 1]) if is_drafting else 0
+        if not end or request.speculation in ("copy", "off"):
+            return unread, 0
+        models.tell_draft(request.prompt, prompt, USER)
+        return unread, self.decoder.read_ahead(prompt.tokens[: end + 1])
 
     def write_caches(self, request: WriteCaches) -> None:
         caches = self.models.caches

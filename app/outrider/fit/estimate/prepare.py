@@ -57,11 +57,6 @@ def prepare_load(
         raise InputError(
             f"{question.draft.name} cannot be the draft of {question.main.name}. {pairing.reason}"
         )
-    if question.draft and pairing.through_text:
-        raise InputError(
-            f"{question.draft.name} cannot be the draft of {question.main.name}: the two have different "
-            "vocabularies. Choose a draft from the main model's family."
-        )
     if make_plan(question).card_room < 0:
         if main_is_loaded and question.draft:
             raise OutOfMemoryError(
