@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date, datetime, time
 
 from outrider.decoding.model import Model
 from outrider.decoding.proposers.lexicon import Lexicon
@@ -40,6 +41,7 @@ class TextDraft:
             prompt,
             thinking=prompt.thinking if main_may_think or built.opens_thinking else False,
             template=None,
+            now=prompt.now or datetime.combine(date.today(), time()),  # a time of day would change its start
             keep_all=False,
             suffix=prompt.suffix if self._vocabulary.fill_tokens else None,
         )
