@@ -9,6 +9,7 @@ between two halves of our repeats. Its rounds give one row of logits and do not 
 
 import argparse
 import json
+import re
 import subprocess
 import tempfile
 import time
@@ -96,10 +97,10 @@ def time_fork(times, program, path, repeats):
     if done.returncode:
         print(f"ik did not run {path.stem}: {done.stderr.strip()[-150:]!r}")
         return
-    for test in json.loads(done.stdout[done.stdout.index("[\n") :]):
-        times["ik"][test["n_prompt"] or STEP] += [
-            ns / 1e6 / (test["n_gen"] or 1) for ns in test["samples_ns"]
-        ]
+    # It prints other lines between its records.
+    for test in map(json.loads, re.findall(r'\{\s*"build_commit".*?\}', done.stdout, re.DOTALL)):
+        tokens = test["n_gen"] or 1
+        times["ik"][test["n_prompt"] or STEP] += [each / 1e6 / tokens for each in test["samples_ns"]]
 
 
 def report(kind, times):
