@@ -158,6 +158,18 @@ def walk(matcher, vocabulary, chance):
         text += pieces[token]
 
 
+def test_a_quote_that_a_model_forgot_to_escape_does_not_cut_a_file_short(vocabulary):
+    dialect, code = (
+        Dialect(ChatTemplate(OWN["hermes"], "", ""), ()),
+        'open(newline="") if row["a"] == "b" else ""',
+    )
+    prompt = Prompt((), tools=(Tool("save", "", {"properties": {"text": {"type": "string"}}}),))
+    calls = dialect.tool_use({}).calls(prompt, offered(prompt))
+    text = '<tool_call>{"name": "save", "arguments": {"text": "' + code + '" }}</tool_call>'
+    assert matcher_after(text.encode(), calls_grammar(calls), vocabulary).is_accepting()
+    assert streamed(text, dialect, calls, 1) == [("save", {"text": code})]
+
+
 @pytest.mark.parametrize("name", [*OWN, *(pytest.param(each, marks=REAL_MARKS) for each in REAL)])
 def test_calls_come_back_equal(name, vocabulary):
     dialect = Dialect(ChatTemplate((OWN | REAL)[name], "", "</s>"), {"<tool_call>"})

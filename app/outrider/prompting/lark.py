@@ -14,7 +14,10 @@ from outrider.prompting.shapes import Shapes, item_of
 GAP = "SPACE?"
 _SPACE = r"[ \t\r\n]"
 _ANY = "(?s:.*)"
-_JSON_STRING = r'"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_ESCAPE = r'\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4}'
+_JSON_STRING = rf'"([^"\\\x00-\x1f]|{_ESCAPE})*"'
+# Models forget to escape quotes in code. Were the first to end an argument, the mask would cut a file short.
+_ARGUMENT_STRING = rf'"([^"\\\x00-\x1f]|{_ESCAPE}|"[" ]*([^"\\\x00-\x20,}}]|{_ESCAPE}))*"[" ]*'
 _BARE_KEY = r"""[^\s"'<>=:,(){}\[\]]{1,200}"""
 _TRACKED_KEYS = 64  # the bits of a rule's parameter
 _DEEPEST, _LARGEST_COUNT = 24, 100_000
@@ -159,7 +162,7 @@ class Grammar:
                 then = f"set_bit({bit}) %if bit_clear({bit})" if bit < _TRACKED_KEYS else "_"
                 keys += [
                     f"{written} {v} {name}_{at}::{then}"
-                    for v, at in self._values(schema, shapes, notation, key)
+                    for v, at in self._values(schema, shapes, notation, key, closed)
                 ]
             if others is not False:
                 written = either(self._other_key(declared, quote, notation) for quote in notation.key_quotes)
@@ -183,7 +186,7 @@ class Grammar:
         return self._terminal(f"/{pattern}/" + f" & ~{either(taken)}" * bool(taken))
 
     def _values(
-        self, schema: object, shapes: Shapes, notation: Notation, key: str | None
+        self, schema: object, shapes: Shapes, notation: Notation, key: str | None, is_argument: bool = False
     ) -> Iterator[tuple[str, str]]:
         """Each way to write what follows a key, and where among the members it ends."""
         found, slots = self._shapes(schema, shapes), {} if key is None else {KEY: key}
@@ -202,6 +205,8 @@ class Grammar:
                 )
                 closer = spelt(notation.value_closes.lstrip(), slots).removeprefix(GAP)
                 yield f"{before} {start} {exact} {end} {closer}", "next"
+            elif is_argument and notation == Notation() and _is_free_text(shape):
+                yield f"{before} {GAP} {self._terminal(f'/{_ARGUMENT_STRING}/')}", "next"
             elif notation.item_key and shape["type"] == "object":
                 yield f"{before} {self.members(shape, shapes, notation, closes)}", "next"
             elif notation.item_key and shape["type"] == "array":
@@ -233,6 +238,10 @@ class Grammar:
 def _identity(shape: object, shapes: Shapes) -> tuple[str, int]:
     text = json.dumps(shape)
     return text, id(shapes.root) * ("$ref" in text)
+
+
+def _is_free_text(shape: Schema) -> bool:
+    return shape["type"] == "string" and shape.keys() & {"enum", *SCALAR_KEYWORDS} == {"type"}
 
 
 def _pads(notation: Notation) -> tuple[str, str]:

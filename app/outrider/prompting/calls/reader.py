@@ -52,7 +52,7 @@ class CallReader:
         """The text ends as a call does, though a string is still open."""
         form = self._calls.format
         last = words(form.arguments.ends + form.tails[0])[-1].lstrip()
-        inside = self._sent is not None and form.arguments.bare and len(last) > 1
+        inside = self._sent is not None and len(last) > 1
         return inside and "".join(self._written[-len(last) - 2 :]).rstrip().endswith(last)
 
     def feed(self, text: str, final: bool) -> list[Delta]:

@@ -14,6 +14,7 @@ Write = Callable[[str], None]
 
 KEYWORDS = {"true": "True", "false": "False", "null": "None"}  # JSON's, and Python's
 _ATOM = re.compile(r"[\w.+-]*")
+_SPACES = re.compile(" *")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _ENDS_IN_ZERO = re.compile(r"[0-9]+\.[0-9]+0")
 _HEX = "[0-9a-fA-F]"
@@ -79,6 +80,9 @@ class Values:
                 return (yield from self._nested(notation, key, shapes, types))
         if notation.bare and "string" in types:
             return (yield from self._bare(notation, types))
+        yield from cursor.skip_space()
+        if notation == Notation() and (yield from cursor.take_exactly('"')):
+            return (yield from self._forgiving_string())
         yield from self._value(notation)
         if (
             not (yield from cursor.take(notation.value_closes))
@@ -201,6 +205,17 @@ class Values:
                 closing_quote(quote) + closes, ("",), lambda text: self._write(_escaped(text))
             )
         self._write('"')
+
+    def _forgiving_string(self) -> Reading[None]:
+        """A quote is text unless a comma, a brace or a new line follows it."""
+        cursor = self._cursor
+        self._write('"')
+        while True:
+            yield from self._escaping('"')
+            spaces = yield from cursor.run(_SPACES)
+            if cursor.text[cursor.at : cursor.at + 1] in ",}\t\r\n":
+                return self._write('"')
+            self._write(f'\\"{spaces}')
 
     def _escaping(self, quote: str) -> Reading[None]:
         cursor, special = self._cursor, re.compile(rf"[\\{quote}]|\Z")
