@@ -12,7 +12,7 @@ from outrider.api.clients import CLIENTS, Endpoint
 from outrider.service.model_names import ModelNames
 from outrider.settings import LoadSettings, ModelSettings
 from tests.support.api import HI, running
-from tests.support.tiny import write_scripted
+from tests.support.tiny import write_scripted, write_tiny
 
 
 @pytest.fixture
@@ -61,6 +61,19 @@ def test_a_named_model_answers_as_it_was_left_and_any_other_name_gets_the_loaded
         with pytest.raises(openai.InternalServerError, match=r"Other could not be loaded.*draft\.gguf"):
             answer("Other")
         assert answer("gpt-4o") == ("own", "Own") and not failures
+
+
+def test_a_model_that_is_new_here_gets_the_best_guesser_and_one_that_was_left_without_gets_none(library):
+    def draft_for(name):
+        api.client.chat.completions.create(model=name, messages=HI, max_tokens=2)
+        return api.workspace.loaded.settings.draft
+
+    new, left = (write_tiny(library / f"{name}.gguf", width=256) for name in ("new", "left"))
+    small = write_tiny(library / "small.gguf")
+    with running() as api:
+        api.do(lambda: api.workspace.set_choice(LoadSettings(ModelSettings(left), threads=1)))
+        assert draft_for("new").path == small and api.workspace.loaded.settings.main.path == new
+        assert draft_for("left") is None
 
 
 def test_an_automatic_context_grows_for_a_prompt_that_the_model_was_trained_for(tmp_path):

@@ -135,3 +135,9 @@ def test_a_remote_device_counts_and_an_unreachable_one_is_named(fit, tiny_main, 
     address = free_address()
     assert main(["fit", *models, "--remote", address]) == 1
     assert f"{address} is unreachable or busy" in capsys.readouterr().err
+
+
+def test_draft_auto_is_chosen_for_the_machine_that_is_judged(fit, pair):
+    words = *pair[:3], "auto", "--card", "RTX 5090"
+    small = paths.models_folder() / "Qwen3-0.6B.gguf"
+    assert fit(*words)["draft"] == fit(*pair[:3], small, *words[-2:])["draft"]

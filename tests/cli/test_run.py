@@ -13,7 +13,7 @@ from outrider.cli import options, piped
 from outrider.cli.main import main
 from outrider.service.preferences import Preferences
 from tests.support.documents import pdf
-from tests.support.tiny import write_scripted
+from tests.support.tiny import write_scripted, write_tiny
 
 
 @pytest.fixture
@@ -180,3 +180,13 @@ def test_an_unknown_command_lists_the_real_ones(capsys):
 def test_version():
     printed = subprocess.run([sys.executable, "-m", "outrider", "--version"], capture_output=True, check=True)
     assert printed.stdout.split() == [b"outrider", __version__.encode()]
+
+
+def test_draft_auto_takes_the_librarys_best_and_says_so(run, outrider_home):
+    (library := outrider_home / "models").mkdir(parents=True)
+    words = "-m", write_tiny(library / "main.gguf", width=256), "--draft", "auto", "-c", 256, "--json"
+    status, _, err = run(*words, "--speculate", 2, "hi")
+    assert status == 2 and "No draft in the library" in err and "needs a draft" in err
+    write_tiny(library / "small.gguf")
+    status, out, err = run(*words, "--speculate", 2, "--max-tokens", 8, "hi")
+    assert status == 0 and "Chose small F32" in err and json.loads(out)["drafted"]

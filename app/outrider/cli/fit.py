@@ -9,6 +9,7 @@ from outrider.engine.client import Engine
 from outrider.engine.dry_run import checked
 from outrider.engine.requests import DescribeBuild
 from outrider.errors import OutriderError
+from outrider.fit.advice.guessers import helpful_guessers, with_guesser
 from outrider.fit.advice.report import make_report, suitable_drafts
 from outrider.fit.advice.ways import rank_ways
 from outrider.fit.estimate.fallback import with_builtin_draft
@@ -50,14 +51,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     cards = _table_cards(arguments.card, arguments.vram)
+    if is_auto := arguments.draft == options.AUTO_DRAFT:  # chosen below, for the machine that is judged
+        arguments = argparse.Namespace(**vars(arguments) | {"draft": None})
     question = _ask(arguments)  # before the devices, so that a wrong file is refused at once
     machine = _machine(cards, question.settings.remotes)
     *imagined, host = imagine_machine(cards, machine.devices[-1], arguments.ram, arguments.ram_speed)
     host = replace(host, bandwidth_gb_s=host.bandwidth_gb_s or host_bandwidth_gb_s())
     question = with_builtin_draft(replace(question, devices=(*machine.devices[:-1], *imagined, host)))
-    pairing = check_pair(question.main, question.draft) if question.draft else None
     library = scan_library()
     candidates = rank_drafts(question.main, library)
+    if is_auto and (best := next(helpful_guessers(question, candidates), None)):
+        question = with_guesser(question, best, arguments.draft_gpu_layers)
+    pairing = check_pair(question.main, question.draft) if question.draft else None
     is_imagined = cards or arguments.ram or arguments.ram_speed
     report = make_report(question, pairing, candidates, None if is_imagined else Measured.read())
     report = replace(report, warnings=(*machine.notes, *report.warnings))

@@ -1,5 +1,6 @@
 """The options that several commands share, and the settings that they stand for."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 
@@ -22,11 +23,18 @@ from outrider.settings import (
     check_speculation,
 )
 
+AUTO_DRAFT = "auto"  # a file of that name is ./auto
+
 
 def add_model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model options").add_argument
     add("--main", "-m", metavar="FILE", help="the GGUF model that answers")
-    add("--draft", "-md", metavar="FILE", help="a small GGUF model, or a trained head, that guesses ahead")
+    add(
+        "--draft",
+        "-md",
+        metavar="FILE|auto",
+        help="a small GGUF model, or a trained head, that guesses ahead; auto is the best in the library",
+    )
     add(
         "--no-builtin-draft",
         dest="builtin_draft",
@@ -58,7 +66,9 @@ def add_model_options(parser: ArgumentParser) -> None:
 
 def load_settings(arguments: Namespace) -> LoadSettings | None:
     """None when no model is named. A file that is named takes the place of the starter's."""
-    main, draft = (None if text is None else clean_path(text) for text in (arguments.main, arguments.draft))
+    is_auto = arguments.draft == AUTO_DRAFT
+    named = arguments.main, None if is_auto else arguments.draft
+    main, draft = (None if text is None else clean_path(text) for text in named)
     if arguments.starter and not (main and draft):
         from outrider.service.starter import ensure_draft, ensure_starter
 
@@ -69,13 +79,13 @@ def load_settings(arguments: Namespace) -> LoadSettings | None:
                 pair = ensure_starter(report=progress.show)
                 main, draft = pair.main, draft or pair.draft
     if main is None:
-        if draft:
+        if draft or is_auto:
             raise InputError("A draft needs a main model: add --main FILE.")
         return None
     model = ModelSettings(main, arguments.gpu_layers, arguments.kv_type)
     if (experts := getattr(arguments, "cpu_experts", None)) is not None:
         model = replace(model, experts_on_cpu=True, cpu_expert_layers=None if experts < 0 else experts)
-    return LoadSettings(
+    settings = LoadSettings(
         model,
         ModelSettings(draft, arguments.draft_gpu_layers) if draft else None,
         arguments.ctx,
@@ -84,6 +94,21 @@ def load_settings(arguments: Namespace) -> LoadSettings | None:
         getattr(arguments, "kernels", "auto"),
         getattr(arguments, "builtin_draft", True),
     )
+    return _with_best_guesser(settings, arguments.draft_gpu_layers) if is_auto else settings
+
+
+def _with_best_guesser(settings: LoadSettings, gpu_layers: int | None) -> LoadSettings:
+    from outrider.engine.client import Engine
+    from outrider.fit.advice.guessers import chosen_text
+    from outrider.service.guesser import best_guesser
+
+    with Engine() as engine:
+        draft = best_guesser(settings, engine)
+    said = "No draft in the library would help this model, so guesses are only copied."
+    print(
+        "outrider:", chosen_text(inspect_model(settings.main.path), draft) if draft else said, file=sys.stderr
+    )
+    return replace(settings, draft=draft and ModelSettings(draft.path, gpu_layers))
 
 
 def required_load_settings(arguments: Namespace) -> LoadSettings:

@@ -9,6 +9,7 @@ from outrider import paths
 MainFormat = Literal["F16", "Q4_K_M"]
 MAIN_FORMATS: tuple[MainFormat, ...] = get_args(MainFormat)
 DRAFT_FORMAT = "Q4_0"
+DRAFT_LISTED = "SmolLM2 135M"  # its name in the catalogue
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from outrider.engine.dry_run import checked
 from outrider.errors import InputError, OutOfMemoryError, OutriderError
+from outrider.fit.advice.guessers import guesser_to_download, helpful_guessers
 from outrider.fit.advice.report import FitReport, make_report
 from outrider.fit.estimate.fallback import changed, with_builtin_draft, with_each_model, with_too_little_room
 from outrider.fit.estimate.measured import Measured, learn_speeds
@@ -42,7 +43,7 @@ class Inspection:
 
 
 class Advisor:
-    changed = Signal()  # `report`, `problem` or the devices
+    changed = Signal()  # `report`, `problem`, `offer` or the devices
     listing_changed = Signal()  # `entries` or `candidates`
     spilled = Signal()  # a full card ran far below its estimate
 
@@ -52,6 +53,11 @@ class Advisor:
         self._jobs = defaultdict[str, Job](Job)
         self._asked_paths: tuple[Path | None, Path | None] = (None, None)
         self._overruled: Question | None = None  # stands until the choice changes or a load begins
+        self._is_ranked = False  # `candidates` are the whole library's, for the inspected main model
+        self._is_scanned = False
+        self._unusable: set[Path] = set()  # picked once, and then refused by llama.cpp
+        self.picked: tuple[Path, Path] | None = None  # a main model, and the draft that was chosen for it
+        self.offer: ModelInfo | None = None  # a draft to download, while none at hand would help
         self.devices = devices
         self.entries: list[Entry] = []
         self.candidates: list[DraftCandidate] = []
@@ -95,6 +101,16 @@ class Advisor:
 
     def report_on(self, question: Question) -> FitReport:
         return make_report(question, self.inspection.pairing, self.candidates, self.measured)
+
+    def take(self, draft: Path) -> None:
+        """Choose a draft on the user's behalf."""
+        if main := self._workspace.choice.main:
+            self.picked = main.path, draft
+            self._workspace.take_draft(draft)
+
+    def drop_draft(self) -> None:
+        self.picked = None
+        self._workspace.drop_draft(bool((main := self.inspection.main) and main.builtin))
 
     def loaded_plan(self) -> Plan | None:
         """The estimate for the models just as they are loaded."""
@@ -142,6 +158,8 @@ class Advisor:
 
     def _follow_choice(self) -> None:
         self._overruled = None
+        if self._chosen_paths() != self.picked:
+            self.picked = None
         if self._chosen_paths() != self._asked_paths:
             self._inspect()
         self._refresh()
@@ -152,13 +170,18 @@ class Advisor:
 
     def _inspected(self, inspection: Inspection) -> None:
         if inspection.main != self.inspection.main:
-            self.candidates = []
+            self.candidates, self._is_ranked = [], False
         self.inspection = inspection
+        if self.picked and inspection.paths == self.picked and inspection.main and inspection.problem:
+            (main, draft), self.picked = self.picked, None
+            self._unusable.add(draft)
+            self._workspace.open_draft(main)
+            self._workspace.choose(draft=None)
         self._rank()
         self._refresh()
 
     def _scanned(self, entries: list[Entry]) -> None:
-        self.entries = entries
+        self.entries, self._is_scanned = entries, True
         self._rank()
 
     def _rank(self) -> None:
@@ -167,19 +190,21 @@ class Advisor:
         self.listing_changed.emit()
 
     def _ranked(self, candidates: list[DraftCandidate]) -> None:
-        if candidates != self.candidates:
+        was_ranked, self._is_ranked = self._is_ranked, self._is_scanned
+        if candidates != self.candidates or was_ranked != self._is_ranked:
             self.candidates = candidates
             self.listing_changed.emit()
             self._refresh()
 
     def _refresh(self) -> None:
         self.report, self.problem = None, self.inspection.problem if self.is_inspected else ""
-        if question := self.question():
-            loaded = self._workspace.loaded
+        self.offer = None
+        if as_chosen := self.question():
+            question, loaded = as_chosen, self._workspace.loaded
             if loaded and self._workspace.ready:  # an automatic context is settled once it is loaded
                 question = changed(question, context=loaded.settings.context)
             try:
-                if self._takes_builtin(question):
+                if self._takes_builtin(question) or self._takes_best(as_chosen):
                     return
                 self.report = self.report_on(question)
             except InputError as error:
@@ -192,8 +217,21 @@ class Advisor:
         if question.draft or (loaded and not loaded.settings.draft):
             return False
         if draft := with_builtin_draft(question).settings.draft:
+            self.picked = question.settings.main.path, draft.path
             self._workspace.choose(draft=draft)
         return draft is not None
+
+    def _takes_best(self, question: Question) -> bool:
+        if question.draft or not self._is_ranked:
+            return False
+        usable = [each for each in self.candidates if each.entry.path not in self._unusable]
+        best = next(helpful_guessers(question, usable), None)
+        if best is None:
+            self.offer = guesser_to_download(question, self.candidates)
+        elif self._workspace.draft_is_open():
+            self.take(best.path)
+            return True
+        return False
 
 
 def _inspect(paths: tuple[Path | None, Path | None], job: Job) -> Inspection:

@@ -58,7 +58,7 @@ class DeviceWatch:
     def accept(self, remotes: tuple[str, ...], build: Build | None) -> None:
         """Take llama.cpp's answer about these remotes, or note that there was none."""
         if build:
-            held = _held(self._workspace.loaded)
+            held = held_bytes(self._workspace.loaded)
             self._seen = tuple(released(device, held.get(device.id, 0)) for device in build.devices)
             self.problem = ""
         self._described = remotes
@@ -106,7 +106,7 @@ class DeviceWatch:
 
     def _start_survey(self) -> None:
         workspace, seen, described, speed = self._workspace, self._seen, self._described, self._host_speed
-        pid, held = workspace.engine_pid if seen or workspace.loaded else None, _held(workspace.loaded)
+        pid, held = workspace.engine_pid if seen or workspace.loaded else None, held_bytes(workspace.loaded)
         needs_speed = (workspace.choice.main is not None or self._wants_speed) and not workspace.busy
 
         def work(_: Job) -> Machine:
@@ -126,7 +126,7 @@ class DeviceWatch:
         self._survey = jobs.start(work, on_done=done)
 
 
-def _held(loaded: Loaded | None) -> dict[str, int]:
+def held_bytes(loaded: Loaded | None) -> dict[str, int]:
     """What our engine holds on each device, by llama.cpp's log."""
     held: dict[str, int] = {}
     for each in (*loaded.main, *loaded.draft) if loaded else ():

@@ -13,15 +13,17 @@ from outrider.chat.answer_record import AnswerRecord
 from outrider.engine import cache_folder
 from outrider.engine.requests import CountPrompt, Generate
 from outrider.errors import OutriderError, PromptTooLongError
+from outrider.models.gguf.info import ModelInfo
 from outrider.models.gguf.sampling import recommended_sampling
 from outrider.prompting.message import Prompt
 from outrider.records import Answer, Event, PromptFacts, Round
+from outrider.service.guesser import best_guesser
 from outrider.service.jobs import Job
 from outrider.service.loop import Signal
 from outrider.service.model_names import ModelNames
 from outrider.service.recorder import Recorder
 from outrider.service.workspace import Workspace
-from outrider.settings import LoadSettings
+from outrider.settings import LoadSettings, ModelSettings
 from outrider.steps import Step
 
 MAX_WAITING = 32
@@ -86,6 +88,7 @@ class Order:
     served: Served
     job: Job = field(default_factory=Job)
     recorder: Recorder | None = None
+    guessed: LoadSettings | None = None  # with the guesser that was found for a model that is new here
     longer: LoadSettings | None = None  # to try again with, since the prompt did not fit
 
 
@@ -176,8 +179,10 @@ class Serving:
             order = self._orders[0]
             if check := workspace.check_engine():
                 self._hold(check)
-            elif (settings := order.longer or self._settings_for(order)) is None:
+            elif (settings := order.longer or order.guessed or self._settings_for(order)) is None:
                 self._fail(order, UnavailableError(_NO_MODEL))
+            elif self._lacks_guesser(order, settings):
+                self._find_guesser(order, settings)
             elif workspace.holds(settings):
                 self._begin(order)
             elif workspace.busy:  # a load that only waited would tell the user that their models had gone
@@ -190,6 +195,21 @@ class Serving:
         if order.main is None or (last and os.path.realpath(last.main.path) == os.path.realpath(order.main)):
             return self.default
         return self._adjust(self.workspace.settings_for(order.main))
+
+    def _lacks_guesser(self, order: Order, settings: LoadSettings) -> bool:
+        is_new = order.main and settings is not self._last and not (order.guessed or order.longer)
+        wants_one = self.workspace.speculation not in ("off", "copy") and not settings.draft
+        return bool(is_new and wants_one and self.workspace.draft_is_open(settings.main.path))
+
+    def _find_guesser(self, order: Order, settings: LoadSettings) -> None:
+        def take(draft: ModelInfo | None) -> None:
+            if draft:
+                order.guessed = self._adjust(replace(settings, draft=ModelSettings(draft.path)))
+
+        order.guessed = settings  # if the search fails, the load says what is wrong
+        self._hold(
+            self.workspace.run(lambda engine, job: best_guesser(settings, engine, job.check), on_done=take)
+        )
 
     def _hold(self, job: Job) -> None:
         self._job = job

@@ -78,11 +78,14 @@ class Workspace(ModelHost):
     def choose(self, **changes: Any) -> None:
         """Change some fields of `choice`, as in `choose(draft=None, context=4096)`. Loads nothing.
 
-        Another main model brings back the draft and settings that it last had, or else starts from none.
+        Another main model brings back the draft and settings that it last had. A new one has none, and
+        its draft is left open for an `Advisor` to choose.
         """
         choice: Choice = self.choice
         main = changes.get("main")
-        if main and choice.main and main.path != choice.main.path:
+        if main and "draft" not in changes and self.draft_is_open(main.path):
+            self.open_draft(main.path)
+        if main and (main.path != choice.main.path if choice.main else not choice.draft):
             choice = self.settings_for(main.path)
             if main == ModelSettings(main.path):
                 del changes["main"]
@@ -92,10 +95,43 @@ class Workspace(ModelHost):
         """The draft and settings that a main model last had. A new one takes only this machine's."""
         if self.settings and self.settings.main.path == main:
             return self.settings
-        fresh = replace(self.choice, main=ModelSettings(main), draft=None, context=None, builtin_draft=True)
+        context = None if self.choice.main else self.choice.context
+        fresh = replace(
+            self.choice, main=ModelSettings(main), draft=None, context=context, builtin_draft=True
+        )
         settings = self._remembered().get(str(main), fresh).settings or fresh.settings
         assert settings
         return settings
+
+    def draft_is_open(self, main: Path | None = None) -> bool:
+        """Nothing is decided about this main model's draft, or the chosen one's. "No draft" is a decision."""
+        chosen = self.choice.main.path if self.choice.main else None
+        if (main := main or chosen) is None:
+            return False
+        return str(main) in self._open_drafts() or (main != chosen and str(main) not in self._remembered())
+
+    def open_draft(self, main: Path) -> None:
+        self.preferences.set_entry("open_drafts", str(main), True)
+
+    def settle_draft(self) -> None:
+        """The chosen main model keeps the draft that it has, or none."""
+        if (main := self.choice.main) and str(main.path) in self._open_drafts():
+            self.preferences.set_entry("open_drafts", str(main.path), None)
+
+    def drop_draft(self, has_own: bool) -> None:
+        """The user's "No draft", which is remembered. `has_own`: the main model has a head built in."""
+        self.settle_draft()
+        if self.choice.draft or has_own:
+            self.choose(draft=None, builtin_draft=not has_own)
+        else:
+            self.choice_changed.emit()
+
+    def take_draft(self, draft: Path) -> None:
+        """Choose it, and bring along models that are loaded or loading as they were chosen."""
+        follows = self.ready or any(job.wanted for job in self._chosen_loads)
+        self.choose(draft=ModelSettings(draft))
+        if follows:
+            self.load()
 
     def set_choice(self, choice: Choice, *, afresh: bool = False) -> None:
         """`afresh` is for a command line, where to name no draft is not to drop one."""
@@ -103,10 +139,14 @@ class Workspace(ModelHost):
         same_main = choice.main and self.choice.main and choice.main.path == self.choice.main.path
         if same_main and self.choice.has_builtin_draft and choice.draft is None and not afresh:
             choice = replace(choice, builtin_draft=False)  # or the head that was dropped would come back
+        if afresh and choice.main and str(choice.main.path) in self._open_drafts():
+            self.preferences.set_entry("open_drafts", str(choice.main.path), None)
         if choice != self.choice:
             if (left := self.choice.main) and not same_main:
                 self.preferences.set("models_by_main", self._remembered() | {str(left.path): self.choice})
             self.choice = choice
+            if choice.draft or not choice.builtin_draft:
+                self.settle_draft()
             self.preferences.set("models", choice)
             self.preferences.set("load_at_start", self.ready)
             if choice.draft is None and isinstance(self.speculation, int):
@@ -157,6 +197,10 @@ class Workspace(ModelHost):
 
     def _remembered(self) -> dict[str, Choice]:
         return self.preferences.get("models_by_main", {}, partial(from_plain, kind=dict[str, Choice]))
+
+    def _open_drafts(self) -> dict[str, object]:
+        """Listed, and not marked in the choice, so that what earlier releases stored counts as decided."""
+        return self.preferences.get("open_drafts", dict[str, object]())
 
     def _load_began(self, job: Job, settings: LoadSettings | None) -> None:
         if settings == self.settings:

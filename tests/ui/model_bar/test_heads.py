@@ -1,6 +1,7 @@
 import pytest
 
 from outrider import paths
+from outrider.ui.model_bar.settings_dialog import SettingsDialog
 from tests.support.heads import write_pair
 from tests.support.window import wait_until
 from tests.ui.model_bar.test_picking import activate, texts
@@ -15,12 +16,13 @@ def test_the_built_in_head_is_taken_unasked_and_stays_dropped(open_window):
     workspace, picker = window.workspace, window.bar.pickers["draft"]
     window.bar.pick("main", str(main))
     wait_until(lambda: picker.currentText().startswith("Built-in (MTP)") and len(texts(picker)) == 7)
-    assert texts(picker)[3:] == [
+    assert texts(picker)[:4] == [
         "Built-in (MTP)  ·  goes with it",
-        "No draft",
         "dflash2-random-head F32  ·  goes with it",
-        "assistant-random-head F32  ·  does not go with it",
+        "No draft",
+        "Show 1 that cannot help…",
     ]
+    assert "own MTP layers" in window.bar.draft_line.text()
     assert window.bar.speculation.mode.buttons["fixed"].isEnabled()
 
     loaded = workspace.load().wait()
@@ -33,6 +35,15 @@ def test_the_built_in_head_is_taken_unasked_and_stays_dropped(open_window):
     activate(picker, "dflash2")
     wait_until(lambda: workspace.choice.draft)
     assert workspace.load().wait().settings.draft.path == heads[0].head
+
+    activate(picker, "Show 1")
+    activate(picker, "assistant-random-head F32  ·  does not go with it")
+    wait_until(lambda: "does not suit" in window.bar.troubles.text())
+    picker.hidePopup()
+    dialog = SettingsDialog(workspace, window.bar)
+    assert "not go together" in dialog.verdict.text() and dialog.verdict.property("role") == "danger"
+    window.bar.troubles.fix_button.click()
+    wait_until(lambda: workspace.choice.draft.path == main and window.advisor.report)
 
     window.bar.pick("main", str(heads[0].head))
     wait_until(lambda: "Choose it as the draft" in window.bar.troubles.text())

@@ -64,7 +64,7 @@ def test_load_cancel_copy_crash_reload_and_unload(open_window, tiny_settings):
 
     workspace.choose(context=512)
     assert bar.status.text().startswith(
-        "Changes apply at the next load. Loaded now: tiny-main, main on the CPU"
+        "Your next message, or Reload, applies the settings above. Loaded: main on the CPU"
     )
     bar.load.unload_button.click()
     wait_until(lambda: workspace.loaded is None)

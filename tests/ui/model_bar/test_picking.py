@@ -78,11 +78,11 @@ def test_the_draft_list_has_every_model_best_first_with_its_verdict(open_window)
     window = open_window(24076)  # whether 32B fits must not depend on this machine's memory
     window.choose_published("Qwen3-32B", "Qwen3-4B", "Qwen3-0.6B")
     picker = window.bar.pickers["draft"]
-    assert texts(picker)[3:] == [
-        "No draft",
+    assert texts(picker)[:4] == [
         "Qwen3-0.6B Q4_K_M  ·  goes with it",
         "Qwen3-4B Q4_K_M  ·  goes with it",
         "a-unrelated Q4_K_M  ·  works through text",
+        "No draft",
     ]
     activate(picker, "No draft")
     assert window.workspace.choice.draft is None

@@ -61,9 +61,7 @@ def make_report(
 
 
 def suitable_drafts(candidates: Sequence[DraftCandidate]) -> list[ModelInfo]:
-    return [
-        each.entry.info for each in candidates if each.entry.info and each.pairing.grade in ("good", "note")
-    ]
+    return [each.entry.info for each in candidates if each.entry.info and each.pairing.can_help]
 
 
 def load_warnings(question: Question, plan: Plan) -> list[str]:

@@ -10,7 +10,7 @@ from outrider.fit.estimate.speed import Speeds, estimate_speeds
 from outrider.hardware.device import HOST_ID
 from outrider.models.catalogue import listed, listed_name, usual_draft
 from outrider.models.gguf.info import ModelInfo
-from outrider.models.library.pairing import check_pair
+from outrider.models.library.pairing import check_pair, family_difference
 from outrider.settings import ModelSettings
 
 _STEPS_DOWN = ("Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "IQ4_XS", "Q3_K_M", "Q2_K")
@@ -80,8 +80,9 @@ def _drafts(question: Question, files: Sequence[ModelInfo]) -> list[ModelInfo]:
     )
     heads = {each.path: each for each in (*files, chosen) if each and each.head and not each.head.built_in}
     offered = [each for each in files if not each.head][:1]
-    if not offered and (usual := usual_draft(question.main)) and not usual.head:
-        offered = [usual]
+    has_family = offered and not family_difference(question.main, offered[0])
+    if not has_family and (usual := usual_draft(question.main)) and not usual.head:
+        offered = [usual, *offered]
     if chosen and not chosen.head:
         offered = [chosen, *(each for each in offered if each.parameters < chosen.parameters / 2)]
     return [*offered, *heads.values()]

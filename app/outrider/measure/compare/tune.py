@@ -51,7 +51,7 @@ def find_drafts(
         ModelSettings(each.entry.path)
         for each in rank_drafts(inspect_model(main.path), scan_library(check_cancelled))
         if each.pairing.grade not in ("unrelated", "swapped")
-        and not each.pairing.through_text
+        and (each.pairing.can_help or not each.pairing.through_text)
         and (each.entry.name == BUILT_IN or each.entry.path.resolve() != main.path.resolve())
     ]
     drafts: dict[object, ModelSettings] = {}

@@ -1,7 +1,7 @@
 """The top of a race's sheet: how much faster, why, and whether the answer is the same."""
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from outrider.measure.results.records import Race
@@ -11,6 +11,8 @@ from outrider.ui import theme
 from outrider.ui.notices import Notice
 from outrider.ui.widgets import STRETCH, Label, column, row, set_tooltip
 
+_WIDE_ENOUGH = 130  # characters
+_TAKES_THE_ROOM = 1000  # as a stretch factor
 _TONES: dict[Outcome, tuple[str, str]] = {
     "identical": ("good", "✓"),
     "rounding": ("accent", "≈"),
@@ -51,10 +53,22 @@ class Headline(QWidget):
         self.difference = Notice(closable=False)
         badges = column(STRETCH, row(self.partial, self.badge), STRETCH, spacing=0)
         figure = column(STRETCH, self.figure, self.spread, STRETCH, spacing=0)
-        top = row(figure, self.reason, badges, spacing=theme.XL, grow=self.reason)
-        self.setLayout(column(top, self.difference))
+        self._beside, self._below = row(STRETCH, spacing=0), column(spacing=0)
+        self._beside.insertWidget(0, self.reason, _TAKES_THE_ROOM)
+        top = row(figure, spacing=theme.XL)
+        top.addLayout(self._beside, 1)
+        top.addLayout(badges)
+        self.setLayout(column(top, self._below, self.difference))
         self._tone = "text"
         theme.follow(self._restyle)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """Between the figure and the badges, a narrow window would leave the reason a word to a line."""
+        is_narrow = self.width() < _WIDE_ENOUGH * self.fontMetrics().averageCharWidth()
+        here, there = (self._below, self._beside) if is_narrow else (self._beside, self._below)
+        if here.indexOf(self.reason) < 0:
+            there.removeWidget(self.reason)
+            here.insertWidget(0, self.reason, _TAKES_THE_ROOM)
 
     def show_running(self) -> None:
         self._show_figure("Racing…", "text")

@@ -192,7 +192,7 @@ class ComparePage(QFrame):
         self._actions = holding(row(STRETCH, self.stored_button, self.export_button, self.command_button))
         self._stack = stacked(*self._tabs.values())
         tools = self.progress, self._actions
-        header = row(self.switch, *tools, spacing=theme.XL, grow=dict.fromkeys(tools, 1))
+        header = row(self.switch, *tools, spacing=theme.S, grow=dict.fromkeys(tools, 1))
         top = column(header, self.notice, margin=(theme.L, theme.M, theme.L, 0))
         self.setLayout(column(top, self._stack, grow=self._stack))
         self.setFocusProxy(self.race.prompt)

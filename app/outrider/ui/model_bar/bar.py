@@ -18,6 +18,7 @@ from outrider.settings import ModelSettings
 from outrider.ui import theme
 from outrider.ui.fit.levels import verdict_level
 from outrider.ui.fit.memory_bar import MemoryBar
+from outrider.ui.model_bar.draft_line import DraftLine
 from outrider.ui.model_bar.folders_dialog import FoldersDialog
 from outrider.ui.model_bar.load_control import LoadControl
 from outrider.ui.model_bar.picker import ModelPicker
@@ -52,7 +53,7 @@ class ModelBar(QFrame):
         self._picks = {"main": Job(), "draft": Job()}
         self.pickers: dict[Role, ModelPicker] = {
             "main": ModelPicker("Main model", "Choose or drop a model"),
-            "draft": ModelPicker("Draft model", "No draft"),
+            "draft": ModelPicker("Draft model", "No draft", models_first=True),
         }
         self.speculation = SpeculationControl(workspace)
         self.memory = MemoryBar()
@@ -62,13 +63,15 @@ class ModelBar(QFrame):
         self.status = ElidedLabel(role="small")
         self.troubles = Troubles(workspace, advisor, self.open_settings)
         self.load = LoadControl(workspace, advisor, self.troubles)
+        self.draft_line = DraftLine(workspace)
         self._lay_out()
 
         for role, picker in self.pickers.items():
             picker.picked.connect(partial(self.pick, role))
             picker.opened.connect(advisor.rescan)
             picker.folders_requested.connect(self.open_folders)
-        for signal in (advisor.listing_changed, workspace.choice_changed):
+        self.pickers["draft"].download_requested.connect(self.draft_line.download)
+        for signal in (advisor.listing_changed, advisor.changed, workspace.choice_changed):
             signal.connect(self._show_lists)
         advisor.changed.connect(self._show_estimate)
         workspace.trying_changed.connect(self._show_estimate)
@@ -83,8 +86,7 @@ class ModelBar(QFrame):
         """Choose a model by its path as the user gave it. A wrong file leaves the choice as it was."""
         self._picks[role].abandon()
         if not given:
-            has_own = bool((main := self._advisor.inspection.main) and main.builtin)
-            self._workspace.choose(draft=None, builtin_draft=not has_own)
+            self._advisor.drop_draft()
             return
         listed = {entry.path for entry in self._advisor.entries}
 
@@ -115,7 +117,7 @@ class ModelBar(QFrame):
             Label(
                 "Draft",
                 "muted",
-                tip="A small model of the same family, or a trained head, which guesses ahead",
+                tip="A small model, best of the same family, or a trained head, which guesses ahead",
             ),
             self.pickers["draft"],
             self.speculation,
@@ -127,7 +129,8 @@ class ModelBar(QFrame):
         set_role(self.load.progress.cancel_button, "quiet")
         for line in (self.status, self.load.progress):
             line.setFixedHeight(self.fontMetrics().height() + theme.S)
-        box = column(models, memory, self.status, self.load.progress, self.troubles, spacing=theme.XS)
+        notices = self.troubles, self.draft_line, self.draft_line.progress
+        box = column(models, memory, self.status, self.load.progress, *notices, spacing=theme.XS)
         box.insertSpacing(1, theme.XS)
         box.setContentsMargins(theme.L, theme.S, theme.L, theme.XS)
         self.setLayout(box)
@@ -152,7 +155,7 @@ class ModelBar(QFrame):
         self.pickers["main"].show_rows(main_rows(advisor.entries, main, main_info), main)
         candidates = advisor.candidates if main_info else None
         self.pickers["draft"].show_rows(
-            draft_rows(advisor.entries, candidates, draft, draft_info, found.pairing), draft
+            draft_rows(advisor.entries, candidates, draft, draft_info, found.pairing, advisor.offer), draft
         )
 
     def _show_estimate(self) -> None:
@@ -167,7 +170,7 @@ class ModelBar(QFrame):
         set_tooltip(self.verdict, report.verdict.reason if report else "")
         self.details_button.setVisible(report is not None)
         self.details_button.setText("Advice" if report and report.advice else "Details")
-        status = status_text(self._workspace.loaded, self._workspace.ready, report, machine)
+        status = status_text(self._workspace, report, machine)
         self.status.setText(status)
         self.status.setHidden(self._workspace.loading)
         set_tooltip(self.status, status)

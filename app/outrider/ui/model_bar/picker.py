@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import (
     QColor,
     QDragEnterEvent,
@@ -37,10 +37,14 @@ _ACTIONS = {"file": "Choose a file…", "paste": "Paste a path…", "folders": "
 class ModelPicker(QComboBox):
     picked = Signal(str)  # a path as it was given; empty for no model
     folders_requested = Signal()
+    download_requested = Signal()
     opened = Signal()
 
-    def __init__(self, name: str, placeholder: str) -> None:
+    def __init__(self, name: str, placeholder: str, *, models_first: bool = False) -> None:
         super().__init__()
+        self._models_first = models_first
+        self._is_unfolded = False
+        self._items: list[PickerRow | str] = []  # as listed: a row, or an action's key
         self._rows: Sequence[PickerRow] = ()
         self._chosen: Path | None = None
         self.setAccessibleName(name)
@@ -57,6 +61,7 @@ class ModelPicker(QComboBox):
 
     def show_rows(self, rows: Sequence[PickerRow], chosen: Path | None) -> None:
         if (rows, chosen) != (self._rows, self._chosen):
+            self._is_unfolded &= chosen == self._chosen
             self._rows, self._chosen = rows, chosen
             self._fill()
 
@@ -108,25 +113,37 @@ class ModelPicker(QComboBox):
 
     def _fill(self) -> None:
         self.clear()
-        for text in _ACTIONS.values():
-            self.addItem(text)
-        for row in self._rows:
-            self.addItem(row.text, row)
-            self.setItemData(self.count() - 1, tooltip(row.tip), Qt.ItemDataRole.ToolTipRole)
+        rows = [row for row in self._rows if self._is_unfolded or not row.is_folded]
+        folded = len(self._rows) - len(rows)
+        actions = ({"unfold": f"Show {folded} that cannot help…"} if folded else {}) | _ACTIONS
+        self._items = [*rows, *actions] if self._models_first else [*actions, *rows]
+        for index, item in enumerate(self._items):
+            if isinstance(item, str):
+                self.addItem(actions[item])
+            else:
+                self.addItem(item.text, item)
+                self.setItemData(index, tooltip(item.tip), Qt.ItemDataRole.ToolTipRole)
         self._show_chosen()
 
     def _show_chosen(self) -> None:
-        index = next((index for index, row in enumerate(self._rows) if row.path == self._chosen), None)
-        self.setCurrentIndex(-1 if index is None else index + len(_ACTIONS))
-        set_tooltip(self, self._rows[index].tip if index is not None else "Or drop a .gguf file here.")
+        row = next((row for row in self._rows if row.path == self._chosen and not row.is_offer), None)
+        self.setCurrentIndex(self._items.index(row) if row else -1)
+        set_tooltip(self, row.tip if row else "Or drop a .gguf file here.")
 
     def _activate(self, index: int) -> None:
         self._show_chosen()  # the choice changes only once the file has proved sound
-        if index >= len(_ACTIONS):
-            self.picked.emit(str(self._rows[index - len(_ACTIONS)].path or ""))
-        elif (action := list(_ACTIONS)[index]) == "file":
+        if isinstance(item := self._items[index], PickerRow):
+            if item.is_offer:
+                self.download_requested.emit()
+            else:
+                self.picked.emit(str(item.path or ""))
+        elif item == "unfold":
+            self._is_unfolded = True
+            self._fill()
+            QTimer.singleShot(0, self, self.showPopup)  # once this click has closed it
+        elif item == "file":
             self.browse()
-        elif action == "paste":
+        elif item == "paste":
             self._take(
                 QInputDialog.getText(self, self.accessibleName(), "Path of a .gguf file:" + " " * 70)[0]
             )
@@ -164,7 +181,7 @@ class _RowDelegate(QStyledItemDelegate):
             write(row.detail, colors.muted, flags.AlignBottom)
         else:
             write(index.data(), colors.accent, flags.AlignVCenter)
-        if index.row() == len(_ACTIONS):
+        if index.row() and bool(row) != bool(index.sibling(index.row() - 1, 0).data(_ROW)):
             painter.setPen(QColor(colors.border))
             painter.drawLine(option.rect.topLeft(), option.rect.topRight())
         painter.restore()

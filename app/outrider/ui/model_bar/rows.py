@@ -1,14 +1,14 @@
 """What the two pickers list."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from outrider.models.gguf.heads import BUILT_IN
 from outrider.models.gguf.info import ModelInfo
 from outrider.models.gguf.location import model_stem
 from outrider.models.library import DraftCandidate, Entry, as_draft
 from outrider.models.library.pairing import GRADES, Pairing
+from outrider.service.guesser import download_bytes
 from outrider.ui.fit.levels import PAIR_LEVELS, Level
 from outrider.units import parameters_text, size_text
 
@@ -20,6 +20,8 @@ class PickerRow:
     detail: str
     verdict: str = ""
     level: Level = "muted"
+    is_folded: bool = False  # it cannot help, so it is listed only when asked for
+    is_offer: bool = False  # it has to be downloaded
 
     @property
     def text(self) -> str:
@@ -45,15 +47,33 @@ def draft_rows(
     chosen: Path | None,
     info: ModelInfo | None,
     pairing: Pairing | None,
+    offer: ModelInfo | None = None,
 ) -> list[PickerRow]:
     """Best first. Until there is a main model to compare with, as the library has them."""
     if candidates is None:
-        rows = [_row(as_draft(entry), None) for entry in entries]
-    else:
-        rows = [_row(each.entry, each.pairing) for each in candidates]
+        return [
+            NO_DRAFT,
+            *_with_chosen([_row(as_draft(each), None) for each in entries], chosen, info, pairing),
+        ]
+    rows = [
+        replace(
+            _row(each.entry, each.pairing), is_folded=not each.pairing.can_help and each.entry.path != chosen
+        )
+        for each in candidates
+    ]
     rows = _with_chosen(rows, chosen, info, pairing)
-    built_in = [row for row in rows if row.name == BUILT_IN]
-    return [*built_in, NO_DRAFT, *(row for row in rows if row not in built_in)]
+    shown = [row for row in rows if not row.is_folded]
+    return [
+        *([_offer_row(offer)] if offer else []),
+        *shown,
+        NO_DRAFT,
+        *(row for row in rows if row.is_folded),
+    ]
+
+
+def _offer_row(offer: ModelInfo) -> PickerRow:
+    detail = f"{size_text(download_bytes(offer))} from Hugging Face. It should make this model faster."
+    return PickerRow(None, f"Get {offer.name}", detail, "Download", "good", is_offer=True)
 
 
 def _with_chosen(

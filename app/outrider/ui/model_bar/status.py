@@ -4,20 +4,24 @@ from outrider.fit.advice.report import FitReport, fallback_text
 from outrider.fit.advice.wording import loaded_text, where_text
 from outrider.hardware.machine import Machine
 from outrider.models.gguf.location import model_stem
-from outrider.records import Loaded
+from outrider.service.workspace import Workspace
 
 
-def status_text(
-    loaded: Loaded | None, is_as_chosen: bool, report: FitReport | None, machine: Machine | None
-) -> str:
+def status_text(workspace: Workspace, report: FitReport | None, machine: Machine | None) -> str:
+    loaded, chosen = workspace.loaded, workspace.choice.main
     notes = machine.notes if machine else ()
-    if loaded and is_as_chosen:
+    if loaded and workspace.ready:
         text = f"Loaded: {loaded_text(loaded)}; context {loaded.settings.context:,} tokens."
         if loaded.uses_cpu:
             text += f" {loaded.kernels_text}"
     elif loaded:
-        name = model_stem(loaded.settings.main.path)
-        text = f"Changes apply at the next load. Loaded now: {name}, {loaded_text(loaded)}."
+        held = loaded.settings.main.path
+        if chosen and chosen.path != held:
+            text = f"{model_stem(held)} is loaded. Your next message here loads {model_stem(chosen.path)}."
+        elif chosen:
+            text = f"Your next message, or Reload, applies the settings above. Loaded: {loaded_text(loaded)}."
+        else:
+            text = f"{model_stem(held)} is loaded."
     elif report:
         plan = report.verdict.plan
         text = fallback_text(report.question, report.verdict)

@@ -89,7 +89,7 @@ class Downloads(QWidget):
             self.progress.hide()
 
     def _use(self, main: Path, draft: Path | None = None) -> None:
-        self._workspace.choose(main=ModelSettings(main), draft=draft and ModelSettings(draft))
+        self._workspace.choose(main=ModelSettings(main), **({"draft": ModelSettings(draft)} if draft else {}))
         self._workspace.load()
         self._workspace.page_requested.emit("chat")
 
