@@ -108,7 +108,7 @@ def _with_best_guesser(settings: LoadSettings, gpu_layers: int | None) -> LoadSe
     print(
         "outrider:", chosen_text(inspect_model(settings.main.path), draft) if draft else said, file=sys.stderr
     )
-    return replace(settings, draft=draft and ModelSettings(draft.path, gpu_layers))
+    return replace(settings, draft=ModelSettings(draft.path, gpu_layers) if draft else None)
 
 
 def required_load_settings(arguments: Namespace) -> LoadSettings:

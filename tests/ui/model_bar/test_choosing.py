@@ -42,7 +42,7 @@ def test_the_family_comes_before_a_smaller_stranger_and_no_draft_is_remembered(o
         assert [restarted.draft_is_open(each) for each in (large, small, medium)] == [False, False, True]
 
 
-def test_a_draft_that_would_push_the_model_off_the_card_is_not_chosen(open_window):
+def test_a_draft_that_neither_fits_on_the_card_nor_pays_off_it_is_not_chosen(open_window):
     large, _ = write_published(paths.models_folder(), "Qwen3-32B", "Qwen3-4B")
     window = open_window(21000)
     assert pick(window, large) is None

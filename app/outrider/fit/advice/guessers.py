@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from outrider.fit.estimate.fallback import changed, fastest_placement, pace, with_builtin_draft, without_draft
+from outrider.fit.estimate.placement import make_plan
 from outrider.fit.estimate.plan import Question
 from outrider.models import starter
 from outrider.models.catalogue import listed, listed_name, usual_draft
@@ -12,9 +13,7 @@ from outrider.models.library import DraftCandidate
 from outrider.models.library.pairing import check_pair
 from outrider.settings import ModelSettings
 
-# The least estimated speed beside the main model's alone. One of the family need only displace nothing.
-_NO_SLOWER = 0.98
-_CLEAR_GAIN = 1.05
+_CLEAR_GAIN = 1.05  # by the estimate: what a download, or leaving the cards, has to be worth
 
 
 def helpful_guessers(question: Question, candidates: Sequence[DraftCandidate]) -> Iterator[ModelInfo]:
@@ -27,7 +26,7 @@ def helpful_guessers(question: Question, candidates: Sequence[DraftCandidate]) -
         draft, through_text = each.entry.info, each.pairing.through_text
         if not (draft and each.pairing.can_help) or draft.path == alone.main.path or through_text in in_vain:
             continue
-        if _gain(alone, draft) >= (_CLEAR_GAIN if through_text else _NO_SLOWER):
+        if make_plan(with_guesser(alone, draft)).spare >= 0 or _gain(alone, draft) >= _CLEAR_GAIN:
             yield draft
         elif not draft.head:
             in_vain.add(through_text)

@@ -39,7 +39,7 @@ def rounds_until(rounds: Sequence[Round], seconds: float) -> Sequence[Round]:
 
 def lane_status(rounds: Sequence[Round]) -> str:
     totals = totals_over([rounds])
-    parts = [f"{totals.tokens:,} tokens in {totals.seconds:.1f} s"]
+    parts = [f"{totals.tokens:,} token{'s' * (totals.tokens != 1)} in {totals.seconds:.1f} s"]
     if totals.guessed:
         parts.append(f"kept: {kept_shares(totals)}")
     return " · ".join([*parts, f"prompt {rounds[0].elapsed:.2f} s"])
