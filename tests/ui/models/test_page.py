@@ -158,7 +158,7 @@ def test_a_suggested_pair_is_downloaded_and_loaded(qtbot, page, workspace, hub, 
     qtbot.waitUntil(lambda: workspace.advisor.devices.machine.devices[-1].bandwidth_gb_s is not None)
     pair = next(row.subject for row in table.rows() if row.cells[0].text == "Qwen3 8B")
     for model, source in zip(pair.models, (tiny_main, tiny_draft), strict=True):
-        files = {f"{source.stem}-Q4_K_M.gguf": source.read_bytes(), "other-Q2_K.gguf": b"not this"}
+        files = {f"{source.stem}-Q4_K_M.gguf": source.read_bytes(), f"{source.stem}-Q2_K.gguf": b"not this"}
         hub.repositories[hub_link(model).partition(":")[0]] = files
     table.select(pair.models)
     page.suggested.download_button.click()

@@ -194,7 +194,8 @@ class RaceTab(Tab):
         self._legend.show_series("copy", "copy" in lanes)
 
     def _race_example(self) -> None:
-        self.prompt.use_example("edit")
+        # An edit is won by copies, which would say nothing about a draft.
+        self.prompt.use_example("code" if self.workspace.choice.draft else "edit")
         self.start_requested.emit()
 
     def _lay_out(self) -> None:
