@@ -97,3 +97,11 @@ def test_a_load_that_began_before_the_choice_takes_the_draft_along(open_window):
     workspace.load()
     wait_until(lambda: workspace.ready and workspace.choice.draft)
     assert workspace.loaded_as == LoadSettings(ModelSettings(main), ModelSettings(draft), 256, 1)
+
+
+def test_a_file_that_llama_cpp_refuses_gives_way_to_the_next_best(open_window):
+    large, small = write_published(paths.models_folder(), "Qwen3-32B", "Qwen3-0.6B")
+    write_sparse(paths.models_folder() / "odd.gguf", SMALL.but(architecture="nonesuch", tokens=151936))
+    window = open_window(24076)
+    assert pick(window, large) == small and not window.bar.troubles.text()
+    assert window.advisor.candidates[0].entry.path.stem == "odd"

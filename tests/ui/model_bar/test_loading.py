@@ -66,6 +66,8 @@ def test_load_cancel_copy_crash_reload_and_unload(open_window, tiny_settings):
     assert bar.status.text().startswith(
         "Your next message, or Reload, applies the settings above. Loaded: main on the CPU"
     )
+    workspace.choose(main=workspace.choice.draft)
+    assert bar.status.text().startswith("tiny-main is loaded. Your next message here loads tiny-draft.")
     bar.load.unload_button.click()
     wait_until(lambda: workspace.loaded is None)
     assert (workspace.engine_pid, bar.load.button.text()) == (None, "Load")

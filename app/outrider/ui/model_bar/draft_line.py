@@ -36,6 +36,7 @@ class DraftLine(Notice):
         )
         self._job.ended.connect(self._ended)
         self.progress.show_progress("Starting the download")
+        self.progress.setFocus()  # or Cancel would get it, and a typed space would stop the download
         self._say("", None)
 
     def _use(self, main: Path | None, draft: Path) -> None:
@@ -69,7 +70,7 @@ class DraftLine(Notice):
         if advisor.is_inspected and found.paths == advisor.picked and found.main and found.draft:
             self._say(chosen_text(found.main, found.draft), ("No draft", advisor.drop_draft))
         elif (offer := advisor.offer) and self._workspace.draft_is_open() and not self._job.active:
-            text = f"A small draft should make this model faster, with the same answers: {offer.name}."
+            text = f"As a draft, {offer.name} is estimated to make this model faster, with the same answers."
             self._say(text, (f"Get it ({size_text(download_bytes(offer))})", self.download))
         else:
             self._say("", None)

@@ -72,7 +72,7 @@ def draft_rows(
 
 
 def _offer_row(offer: ModelInfo) -> PickerRow:
-    detail = f"{size_text(download_bytes(offer))} from Hugging Face. It should make this model faster."
+    detail = f"{size_text(download_bytes(offer))} from Hugging Face. Estimated to speed this model up."
     return PickerRow(None, f"Get {offer.name}", detail, "Download", "good", is_offer=True)
 
 
