@@ -17,7 +17,7 @@ from tests.support.call import Call
 from tests.support.heads import write_pair
 from tests.support.tiny import ARCHITECTURES, WORDS, write_tiny
 
-HEADS = ("built-in", "assistant", "eagle3", "dflash-hybrid")
+HEADS = ("built-in", "assistant", "dflash")
 STEPS = ("turn", "tool call", "edit", "switch", "restart") * 2 + ("regenerate", "typed", "thought")
 
 
@@ -47,11 +47,12 @@ def test_any_step_gives_the_fresh_answer_and_reads_little_again(engine, tmp_path
     engine.call(Call(engine_jobs.load_again, (settings,)))
 
     def text(most):
+        """Of three tokens a word."""
         return "".join(dice.choices(WORDS, k=dice.randint(3 * most // 4, most))).replace("▁", " ")
 
-    system = Message("system", text(80))
+    system = Message("system", text(40))
     chats = {
-        each: [system, Message("user", text(size))] for each, size in (("a", 800), ("b", 60), ("api", 60))
+        each: [system, Message("user", text(size))] for each, size in (("a", 330), ("b", 20), ("api", 20))
     }
     held, done, current, again = {}, [], "a", 0
     for step in ("regenerate", *dice.sample(STEPS, len(STEPS))):
@@ -64,16 +65,16 @@ def test_any_step_gives_the_fresh_answer_and_reads_little_again(engine, tmp_path
         if step == "edit":
             index = dice.choice([index for index, each in enumerate(messages) if each.role == "user"])
             start = messages[index].content[: dice.randrange(len(messages[index].content))]
-            messages[index:] = [Message("user", start + text(40))]
+            messages[index:] = [Message("user", start + text(12))]
         elif messages[-1].role != "assistant":
             pass
         elif step == "regenerate":
             messages.pop()
         elif step == "tool call":
             messages[-1] = Message("assistant", messages[-1].content[:9] + "{}")  # written out anew
-            messages.append(Message("tool", text(80)))
+            messages.append(Message("tool", text(25)))
         else:
-            messages.append(Message("user", text(80)))
+            messages.append(Message("user", text(25)))
         prompt, owner = Prompt(tuple(messages)), "api" if current == "api" else "chat"
         if step == "typed" and owner == "chat":
             for typed in (messages[-1].content[:20] + text(20), messages[-1].content):

@@ -287,3 +287,12 @@ def test_no_file_is_written_during_a_request_or_holds_another_conversation(model
             assert not caches.files.find(mine)
         caches.files.wait()
         assert caches.files.read(*caches.files.find(mine)).draft.tokens == words(40, 1)
+
+
+def test_a_deleted_message_is_not_written_when_its_chat_goes_on(model):
+    caches = caches_of(model, limit=0)
+    visit(caches, model, chat("a", "deleted", folder="one"), words(50, 1) + words(50, 2))
+    cache_folder.remove("one")
+    visit(caches, model, chat("a", "next", folder="one"), words(50, 1) + words(50, 3))
+    caches.files.wait()
+    assert cache_folder.size() == 0

@@ -5,7 +5,7 @@ from functools import partial
 
 from outrider.decoding.drafting import TimedDrafter
 from outrider.decoding.loop import speculate
-from outrider.decoding.model import Clock, Model
+from outrider.decoding.model import Clock, Model, OnProgress
 from outrider.decoding.planner.acceptance import Acceptance
 from outrider.decoding.planner.budget import Budget
 from outrider.decoding.planner.costs import CostCurve
@@ -72,13 +72,14 @@ class Decoder:
                 verified.proposal.blame_foreign_head()
             yield verified
 
-    def prefill(self, prompt: Sequence[int], speculation: Speculation) -> None:
+    def prefill(self, prompt: Sequence[int], speculation: Speculation, on_progress: OnProgress) -> None:
         """Let the main model read the start of a prompt that is likely to come. A head sees its rows."""
         draft, sampler = None if speculation in ("copy", "off") else self.draft, Sampler(Sampling(), 0)
         if draft:
             draft.start(sampler, None)
 
-        def before_pass(_: float) -> None:
+        def before_pass(fraction: float) -> None:
+            on_progress(fraction)
             self.main.checkpoint()  # any request cuts this short, and a recurrent state is lost with its pass
 
         drafter = draft.drafter if draft else None

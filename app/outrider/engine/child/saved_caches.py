@@ -88,11 +88,14 @@ class SavedCaches:
 
         Only its owner's caches count, or that length would spell out another's text.
         """
+        # What this replaces must not reach the disk any more: it may hold a message that was deleted.
+        for each in self._saved:
+            each.unwritten &= each.conversation.file != conversation.file
         main, is_own = self._main, self._holder == conversation.owner
         reusable = main.reusable(prompt) if is_own else 0
         best = self._take_best(conversation, prompt, reusable)
         if self._live and _is_left(self._live, main.tokens, reusable, conversation):
-            self._save(best.size if best else 0)
+            self._save(best.size if best else 0, for_disk=self._live.file != conversation.file)
         if not is_own:
             for model in filter(None, (main, self._draft)):
                 model.rewind(0)
@@ -104,8 +107,6 @@ class SavedCaches:
         self._live, self._holder = conversation, conversation.owner
         if conversation.folder:
             cache_folder.make(conversation.folder)
-        for each in self._saved:
-            each.unwritten &= each.conversation.file != conversation.file
         shared = shared_length(main.tokens, prompt)  # where prompts have parted once, they may again
         for model, share in self._checkpointing:
             model.rewind(min(shared_length(model.tokens, prompt), len(prompt) - 1))
@@ -146,12 +147,13 @@ class SavedCaches:
             self._disk_speed = file.size / (clock() - began)
         return saved
 
-    def _save(self, on_its_way_out: int = 0) -> None:
+    def _save(self, on_its_way_out: int = 0, for_disk: bool = True) -> None:
         main, draft, live, self._live = self._main, self._draft, self._live, None
         if live is None or len(main.tokens) < _LEAST_TOKENS:
             return
         limit, size = self._limit(on_its_way_out), main.state_size()
-        if not (size <= limit or (live.file and _has_memory_for(size))) or self._is_read_sooner(size):
+        for_disk &= live.file is not None
+        if not (size <= limit or (for_disk and _has_memory_for(size))) or self._is_read_sooner(size):
             return
         if draft:  # one that sat out still holds another conversation's text, which must not go with this
             draft.rewind(shared_length(draft.tokens, main.tokens))
@@ -166,7 +168,7 @@ class SavedCaches:
                     self._link_speed = max(self._link_speed, state.state.nbytes / (clock() - began))
                 if size <= limit:
                     state = replace(state, checkpoints=within(state.checkpoints, limit - size))
-                self._keep(SavedCache(live, state, draft.save() if draft else None, bool(live.file)), limit)
+                self._keep(SavedCache(live, state, draft.save() if draft else None, for_disk), limit)
 
     def _keep(self, saved: SavedCache, limit: int) -> None:
         """Whoever keeps the most loses a cache, so a busy API client cannot push the chats out.

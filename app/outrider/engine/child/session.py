@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
+from functools import partial
 from typing import Any
 
 from outrider.decoding.decoder import Decoder
@@ -171,7 +172,8 @@ class Session:
         marks = {at: weight for at, weight in marks_of(prompt, messages, models.has_head).items() if at < end}
         unread = max(end - models.caches.turn_to(conversation, prompt.tokens, marks), 0)
         if unread:
-            self.decoder.prefill(prompt.tokens[:end], request.speculation)
+            still_here = partial(self._expect_news_within, _LONG_SILENCE_SECONDS, models.settings.remotes)
+            self.decoder.prefill(prompt.tokens[:end], request.speculation, lambda _: still_here())
         if not end or request.speculation in ("copy", "off"):
             return unread, 0
         models.tell_draft(request.prompt, prompt, USER)
