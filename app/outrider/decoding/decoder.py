@@ -74,16 +74,16 @@ class Decoder:
 
     def prefill(self, prompt: Sequence[int], speculation: Speculation, on_progress: OnProgress) -> None:
         """Let the main model read the start of a prompt that is likely to come. A head sees its rows."""
-        draft, sampler = None if speculation in ("copy", "off") else self.draft, Sampler(Sampling(), 0)
-        if draft:
+        draft, sampler = self.draft, Sampler(Sampling(), 0)
+        head = draft.drafter if draft and draft.drafter.taps and speculation not in ("copy", "off") else None
+        if draft and head:
             draft.start(sampler, None)
 
         def before_pass(fraction: float) -> None:
             on_progress(fraction)
             self.main.checkpoint()  # any request cuts this short, and a recurrent state is lost with its pass
 
-        drafter = draft.drafter if draft else None
-        TokenSequence(self.main, prompt, sampler, (), None, drafter, self._clock, before_pass).read()
+        TokenSequence(self.main, prompt, sampler, (), None, head, self._clock, before_pass).read()
 
     def read_ahead(self, prompt: Sequence[int]) -> int:
         """Let the draft read a prompt that is likely to come. Returns how many tokens that took."""

@@ -179,7 +179,13 @@ def _conversation(index: Any) -> Conversation:
 
 def _read_state(archive: ZipFile, role: str, index: Any) -> SavedState:
     def member(name: str) -> State:
-        return np.frombuffer(archive.read(name), np.uint8)
+        """In pieces, which takes half the time of `read`."""
+        state = np.empty(archive.getinfo(name).file_size, np.uint8)
+        with archive.open(name) as file:
+            for start in range(0, len(state), _PIECE):
+                state[start : start + _PIECE] = np.frombuffer(file.read(_PIECE), np.uint8)
+            file.read()  # the checksum is compared at the end
+        return state
 
     checkpoints = tuple(
         Checkpoint(least, length, member(f"{role}-{length}"), weight)
