@@ -44,7 +44,8 @@ def report(path):
 '''
 TEXTS = {"path": {"type": "string"}, "content": {"type": "string"}}
 WRITE = Tool("write_file", "Replace a file's whole content.", {"properties": TEXTS, "required": [*TEXTS]})
-TASK = f"Here is stock.py:\n\n```python\n{FILE}```\n\nRename load to read_stock, and write the file."
+EDIT = "Rename load to read_stock, change nothing else, and write the file."
+TASK = f"Here is stock.py:\n\n```python\n{FILE}```\n\n{EDIT}"
 
 
 def main():
