@@ -41,7 +41,7 @@ def counting(tmp_path_factory, smollm2_q4_0):
     yield from loaded(main, smollm2_q4_0, 8192)
 
 
-@pytest.fixture(scope="module", params=["llama", "qwen35"])
+@pytest.fixture(scope="module", params=["gemma3", "qwen35"])  # caches that cannot be cut at will
 def random_pair(request, tmp_path_factory):
     path, words = tmp_path_factory.mktemp("text") / "draft.gguf", [f"w{each}" for each in range(2000)]
     draft = write_tiny(path, request.param, noise=0.1, extra_words=words, template=None, add_bos=True)
