@@ -56,7 +56,7 @@ def score_draft(request: ScoreDraft, session: "Session") -> tuple[float, dict[in
     assert models.draft
     model, costs = models.draft.model, models.draft.timed.costs
     if not model:
-        return _score_head(request, session, models.draft.timed)
+        return _score_by_writing(request, session, models.draft.timed)
     prompt = list(models.prompts.build(request.prompt).tokens)
     text, shared = prompt + answer, min(model.vocabulary_size, models.main.model.vocabulary_size)
     readable = [token if token < shared else 0 for token in text[:-1]]
@@ -80,7 +80,7 @@ def score_draft(request: ScoreDraft, session: "Session") -> tuple[float, dict[in
     return sum(hits[1:]) / len(hits[1:]), gains
 
 
-def _score_head(
+def _score_by_writing(
     request: ScoreDraft, session: "Session", timed: TimedDrafter
 ) -> tuple[float, dict[int, float]]:
     """A head's or a text draft's later guesses rest on its earlier ones, so it has to write the answer."""
