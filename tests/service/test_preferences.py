@@ -125,3 +125,12 @@ def test_a_path_that_no_file_can_have_costs_only_its_model(path, name):
         json.dumps({"models": {"main": {"path": "a.gguf"}, "draft": {"path": name}, "threads": 3}})
     )
     assert Preferences().get("models", Choice()) == Choice(ModelSettings(Path("a.gguf")), threads=3)
+
+
+def test_two_windows_keep_each_others_remembered_models(tmp_path):
+    with closing(Workspace()) as one, closing(Workspace()) as other:
+        for workspace, name in ((one, "a"), (other, "b")):
+            workspace.choose(main=ModelSettings(tmp_path / name), context=512)
+            workspace.choose(main=ModelSettings(tmp_path / "last"))
+    with closing(Workspace()) as restarted:
+        assert [restarted.settings_for(tmp_path / name).context for name in "ab"] == [512, 512]

@@ -143,7 +143,7 @@ class Workspace(ModelHost):
             self.preferences.set_entry("open_drafts", str(choice.main.path), None)
         if choice != self.choice:
             if (left := self.choice.main) and not same_main:
-                self.preferences.set("models_by_main", self._remembered() | {str(left.path): self.choice})
+                self.preferences.set_entry("models_by_main", str(left.path), self.choice)
             self.choice = choice
             if choice.draft or not choice.builtin_draft:
                 self.settle_draft()
