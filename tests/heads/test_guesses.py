@@ -14,6 +14,7 @@ from outrider.decoding.sampling import Sampler
 from outrider.errors import CancelledError
 from outrider.models.gguf.info import inspect_draft, inspect_model
 from outrider.runtime.devices import local_backends
+from outrider.runtime.heads.cache import HeadCache
 from outrider.runtime.heads.context import HeadContext
 from outrider.runtime.heads.drivers import driver_of
 from outrider.settings import ModelSettings, Sampling
@@ -195,3 +196,20 @@ def test_a_head_joins_a_text_that_it_has_not_seen_and_guesses_to_the_end_of_the_
         assert steps[-1].stop == "context"
         made, kept = counts(steps[9:])
         assert made == kept > 50
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_head_comes_back_with_the_logits_that_it_would_have_had(pair, name):
+    with decoder_of(pair(name)) as decoder:
+        head, seen = decoder.draft.drafter, []
+        caches = decoder.main, HeadCache(head.state, head.network._context)
+        text = PROMPT[:40] + tokens_of(answer(decoder, PROMPT[:40], 6, 3)) + PROMPT[40:45]
+        saved = [each.save() for each in caches]
+        for _ in range(2):
+            sampler = Helped(PROMPT)
+            list(decoder.answer(text, sampler, 3, (), 3))
+            seen.append(sampler.seen[0])
+            answer(decoder, PROMPT[60:], 3, 3)
+            for cache, state in zip(caches, saved, strict=True):
+                cache.restore(state)
+        assert np.abs(seen[0] - seen[1]).max() < 1e-3
