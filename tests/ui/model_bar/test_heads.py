@@ -22,7 +22,7 @@ def test_the_built_in_head_is_taken_unasked_and_stays_dropped(open_window):
         "No draft",
         "Show 1 that cannot help…",
     ]
-    assert "own MTP layers" in window.bar.draft_line.text()
+    wait_until(lambda: "own MTP layers" in window.bar.draft_line.text())
     assert window.bar.speculation.mode.buttons["fixed"].isEnabled()
 
     loaded = workspace.load().wait()
