@@ -33,6 +33,10 @@ class OnFakeClock:
         self._spend(tokens)
         self._model.submit(tokens, *more)
 
+    def decode(self, tokens, *more):
+        self.submit(tokens, *more)
+        return self.wait()
+
     def read(self, tokens, *arguments, **options):
         self._spend(tokens)
         return self._model.read(tokens, *arguments, **options)

@@ -27,7 +27,7 @@ class TimedDrafter:
 
     def backlog(self, text: list[int]) -> int:
         """The tokens that it must read to guess after this verified text."""
-        return self.drafter.passes(text, len(text))[0]
+        return next(iter(self.drafter.passes(text, len(text))), 0)
 
     def seconds(self, text: list[int], known: int) -> float:
         """What `propose` would take now."""
@@ -46,6 +46,12 @@ class TimedDrafter:
         candidates = self.drafter.propose(text, known)
         self._ran(self.drafter.passes_made(widths), began)
         return candidates
+
+    def read_along(self, text: list[int], known: int, ahead: list[int]) -> None:
+        whole = text + ahead
+        widths, began = self.drafter.passes(whole, known), self._clock()
+        self.drafter.read_along(whole, known, len(ahead))
+        self._ran(widths, began)
 
     def prefill(self, text: list[int], known: int, count: int, on_progress: OnProgress | None = None) -> None:
         began = self._clock()

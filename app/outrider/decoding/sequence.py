@@ -30,7 +30,7 @@ class TokenSequence:
         self.pending = 1  # the text's tokens that go into this round's pass
         self._main, self._sampler, self._clock, self._on_progress = main, sampler, clock, on_progress
         self._head = drafter if drafter and drafter.taps else None
-        self._shortlist = drafter.shortlist if drafter else None
+        self._drafter = drafter
         self._limit = None if max_tokens is None else len(prompt) + max_tokens
         self._began = self._seconds = 0.0
         self._width = 0
@@ -65,6 +65,8 @@ class TokenSequence:
         """A recurrent cache may have gone back further than it was asked to."""
         held = len(self._main.tokens)
         if len(self.text) - held > _MOST_PENDING:
+            if self._drafter:
+                self._drafter.hint(None)
             self._main.read(self.text[held:-1], self._on_progress, self._show_read)
         self.pending = len(self.text) - len(self._main.tokens)
 
@@ -99,8 +101,10 @@ class TokenSequence:
             if (node := proposal.child(node, token)) < 0:
                 break
             path.append(node)
-        if self._shortlist:
-            self._shortlist.update(self.text, logits[path[-1] + 1 if path else 0])
+        if drafter := self._drafter:
+            drafter.hint(row := logits[path[-1] + 1 if path else 0])
+            if drafter.shortlist:
+                drafter.shortlist.update(self.text, row)
         return tokens, path
 
     def commit(self, proposal: Proposal, tokens: list[int], path: list[int]) -> Verified:
@@ -121,7 +125,7 @@ class TokenSequence:
         return Verified(tokens, proposal, path, self._seconds, stop, self._width)
 
     def drop_drafter(self) -> None:
-        self._head = self._shortlist = None
+        self._head = self._drafter = None
 
     def _show_read(self, width: int) -> None:
         self._show(len(self._main.tokens) - width, range(width))

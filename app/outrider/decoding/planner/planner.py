@@ -35,7 +35,7 @@ class Planner(Policy):
         super().__init__(Activity.DRAFTING if draft else Activity.NOTHING_TO_COPY)
         self._main, self._costs, self._copier, self._draft = main, costs, copier, draft
         self._acceptance, self._budget, self._widths = acceptance, budget, WidthChoice()
-        self._rule = DraftRule(draft, acceptance, budget) if draft else None
+        self._rule = DraftRule(draft, copier, acceptance, budget) if draft else None
         self._tokens = self._steps = 1.0  # fading sums, whose ratio is the going rate
         self._trees: deque[GuessTree] = deque()  # of the rounds that are yet to be learnt from
         costs.pause()

@@ -34,10 +34,14 @@ class GuessTree:
     def __len__(self) -> int:
         return len(self.nodes) - 1
 
+    @property
+    def room(self) -> int:
+        return self._size - len(self)
+
     def grow(self) -> Iterator[GuessNode]:
         """Yields each node that could have children, for the caller to give it candidates."""
         node: GuessNode | None = self.root
-        while node and len(self) < self._size:
+        while node and self.room:
             if len(node.path) < self.depth:
                 yield node
             for each in node.drafted or node.copies:

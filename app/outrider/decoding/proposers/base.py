@@ -53,6 +53,7 @@ class Drafter(Proposer):
     depth = MAX_GUESSES  # the most guesses in a round
     is_block = False  # a round's first pass makes all its guesses
     passes_a_guess = 1.0  # of late, where a guess may take several that `passes` cannot foresee
+    reads_along = False  # see `read_along`
     taps: tuple[int, ...] = ()  # the main model's layers whose hidden rows `observe` wants
     shortlist: Shortlist | None = None
 
@@ -75,6 +76,13 @@ class Drafter(Proposer):
     def passes_made(self, foreseen: list[int]) -> list[int]:
         """The widths of the passes that the last `propose` did make."""
         return foreseen
+
+    def read_along(self, text: list[int], known: int, ahead: int) -> None:
+        """Read the text in one pass, so that `propose` needs none before or after its last `ahead` tokens."""
+        raise NotImplementedError
+
+    def hint(self, logits: Logits | None) -> None:
+        """The main model's row that the last verified token was picked from, valid until its next pass."""
 
     def resume(self, prompt: Sequence[int], cached: int) -> int:
         """The main model has so many tokens of the prompt. Fewer, if `observe` must see some again."""
