@@ -1,12 +1,10 @@
-"""Fits resources/acceptance.json, the planner's starting weights, on prompts that no benchmark uses.
+"""Refits resources/acceptance.json, the planner's starting weights, on prompts that no benchmark uses.
 
 python -m tests.benchmarks.fit_acceptance MAIN.gguf DRAFT.gguf
 """
 
 import json
-import re
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +18,7 @@ from outrider.runtime.kernels import choice
 from tests.benchmarks.replay.recording import Draft, Memo, Recorded, record
 from tests.support.runtime import opened
 
-RIDGE, SMOOTHING = 0.3, 3.0  # penalties on a weight, and on the step between neighbouring bins
-ASSUMED = {"forced": 7.0}  # a token that a constraint leaves no choice about
+RIDGE = 4.0  # the pull towards the present weights
 
 
 def examples(traces, draft, drafted):
@@ -38,34 +35,27 @@ def examples(traces, draft, drafted):
             text.append(token)
 
 
-def in_order(feature):
-    found = re.fullmatch(r"(.*): (under|from) (.*)", feature)
-    return (found[1], float(found[3]), found[2] == "from") if found else (feature, 0, False)
-
-
-def fitted(examples):
-    """Logistic regression by Newton's method."""
-    names = sorted({name for features, _ in examples for name in features}, key=in_order)
+def fitted(examples, start):
+    """Logistic regression by Newton's method. Where examples are few, a weight stays near its `start`."""
+    names = sorted({name for features, _ in examples for name in features})
     terms = np.array([[name in features for name in names] for features, _ in examples], float)
-    right, weights = np.array([right for _, right in examples], float), np.zeros(len(names))
-    steps = np.diff(np.eye(len(names)), axis=0)[
-        [in_order(a)[0] == in_order(b)[0] for a, b in pairwise(names)]
-    ]
-    prior = np.diag([RIDGE if ": " in name else 1.0 for name in names]) + SMOOTHING * steps.T @ steps
+    right = np.array([right for _, right in examples], float)
+    weights = before = np.array([start.get(name, 0.0) for name in names])
     for _ in range(20):
         chance = 1 / (1 + np.exp(-terms @ weights))
-        curvature = (terms.T * chance * (1 - chance)) @ terms + prior
-        weights += np.linalg.solve(curvature, terms.T @ (right - chance) - prior @ weights)
+        curvature = (terms.T * chance * (1 - chance)) @ terms + RIDGE * np.eye(len(names))
+        weights = weights + np.linalg.solve(
+            curvature, terms.T @ (right - chance) - RIDGE * (weights - before)
+        )
     return dict(zip(names, (weights.round(1) + 0).tolist(), strict=True))
 
 
 def fit(traces, draft):
     """Copies first: a drafted candidate's features include their chances."""
     weights = starting_weights()
-    weights.clear()
     for drafted in (False, True):
-        weights.update(fitted(list(examples(traces, draft, drafted))))
-    text = json.dumps({name: weight for name, weight in weights.items() if weight} | ASSUMED, indent=0)
+        weights.update(fitted(list(examples(traces, draft, drafted)), weights))
+    text = json.dumps({name: weight for name, weight in weights.items() if weight}, indent=0, sort_keys=True)
     paths.resource("acceptance.json").write_text(text + "\n", encoding="utf-8")
 
 

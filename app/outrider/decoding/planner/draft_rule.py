@@ -36,6 +36,8 @@ class DraftRule:
         known = len(text) - len(node.path)
         if len(node.path) >= self._depth or node.path[: len(self._last)] != self._last:
             return []  # a drafter follows only one branch
+        if node.survival < self._prices.rate * self._further and len(node.path) >= self._looked and node.path:
+            return []  # not even a sure guess would pay
         ahead, gain, more = self._copies_ahead(node, text)
         gain = max(self._gain(node), gain - self._prices.rate * more)
         seconds = self._at_once(gain, text, known) if node.path else self._at_root(gain, text)
@@ -77,7 +79,7 @@ class DraftRule:
         The drafter shows where such a run breaks, which spares the rows beyond, and has a guess there.
         """
         draft, prices, depth = self._draft, self._prices, len(node.path)
-        if depth < self._looked or not draft.drafter.reads_along or draft.costs.switch:
+        if depth < self._looked or not draft.drafter.reads_along or draft.costs.switch > self._step:
             return [], 0.0, 0.0
         start, copies, holds = len(text), node.copies, 1.0
         room = min(self._depth - depth, self._tree.room) - 1
@@ -90,7 +92,7 @@ class DraftRule:
         ahead, text[start:] = text[start:], []
         self._looked = depth + len(ahead) + 1
         at_a_break = self._acceptance.first + prices.rate * prices.row * len(ahead) * _SPARED
-        more = draft.costs.seconds(len(ahead) + 1) - draft.costs.seconds(1)
+        more = draft.costs.seconds(len(ahead) + 1) - self._step + 2 * draft.costs.switch * bool(ahead)
         return ahead, node.survival * (1 - holds) * at_a_break, more
 
     def _gain(self, node: GuessNode) -> float:

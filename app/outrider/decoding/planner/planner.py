@@ -19,7 +19,7 @@ from outrider.decoding.proposers.base import Proposer
 from outrider.decoding.records import Activity, Origin, Proposal, Verified
 from outrider.decoding.sequence import TokenSequence
 
-_RATE_MEMORY = 0.95  # per round: the going rate is what the next few dozen are likely to make
+_RATE_MEMORY = 0.97  # per round: the going rate is what the next few dozen are likely to make
 
 
 class Planner(Policy):

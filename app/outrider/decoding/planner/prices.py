@@ -9,7 +9,10 @@ from outrider.settings import MAX_CHECK_ROWS
 Values = NDArray[np.float64]
 
 _SPREAD = 0.8  # a drafter's guesses are surer or less sure than their mean, by this share of the room
-_REGRET_MEMORY = 0.85  # per round: what another width would have gained long ago says little of the next
+_REGRET_MEMORY = 0.9  # per round: what another width would have gained long ago says little of the next
+# The regret that a move needs, in switches. To leave plain steps is to pay for the way back too, and for a
+# round that shows it is time. Among wider passes, a lead tends to last beyond the rounds that showed it.
+_ENTER, _STAY = 3.0, 0.6
 
 
 class Prices:
@@ -91,8 +94,7 @@ class WidthChoice:
             return self._move(int(values.argmax()) + 1)
         lead = values - values[held]
         regrets = self._regrets + lead
-        # To leave plain steps is to pay for the way back too.
-        if regrets[best := int(regrets.argmax())] > switch * (1 if held else 2):
+        if regrets[best := int(regrets.argmax())] > switch * (_STAY if held else _ENTER):
             return self._move(best + 1)
         # Only for the tokens that this round will make: later rounds count the rest of the same guesses.
         self._regrets = np.maximum(_REGRET_MEMORY * self._regrets + lead * (tokens[held] / tokens), 0.0)

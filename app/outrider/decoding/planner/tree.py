@@ -8,6 +8,7 @@ from outrider.decoding.planner.acceptance import Scored
 from outrider.decoding.records import Origin, Proposal
 
 _LEAST_SURVIVAL = 0.01  # a guess with less is not worth our own time, even in a row that is free
+_LEAST_PARENT = 0.1  # nor is it worth looking for candidates after one with less than this
 
 
 @dataclass(slots=True, eq=False)
@@ -39,10 +40,10 @@ class GuessTree:
         return self._size - len(self)
 
     def grow(self) -> Iterator[GuessNode]:
-        """Yields each node that could have children, for the caller to give it candidates."""
+        """Yields each node that is worth having children, for the caller to give it candidates."""
         node: GuessNode | None = self.root
         while node and self.room:
-            if len(node.path) < self.depth:
+            if len(node.path) < self.depth and node.survival > _LEAST_PARENT:
                 yield node
             for each in node.drafted or node.copies:
                 survival = node.survival * each.chance

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from outrider.decoding.model import Logits, Model, OnProgress, shared_length
 from outrider.decoding.proposers.base import RANKS, Candidate, Drafter, ranked
 from outrider.decoding.sampling import Ranking, Sampler
@@ -22,6 +24,8 @@ class DraftProposer(Drafter):
         self._shared_ids = min(model.vocabulary_size, main_vocabulary_size)
         self._verified = 0  # this much of the cache is known to equal the text
         self._rows: dict[int, Logits] = {}  # its logits after so many of the cache's tokens, of late
+        # Theirs in turn, from the last verified place to the deepest guess: fresh memory is slow to touch.
+        self._slots = np.empty((MAX_CHECK_ROWS + 2, self._shared_ids), np.float32)
         self._main_row: Logits | None = None
 
     def start(self, sampler: Sampler, length: int | None) -> None:
@@ -87,7 +91,9 @@ class DraftProposer(Drafter):
             if len(unread) > _ONE_PASS:
                 model.read(unread[:-rows], on_progress)
             logits = model.decode(unread[len(model.tokens) - end :], rows)
-        self._rows.update(enumerate(logits[:, : self._shared_ids].copy(), end - rows + 1))
+        for length, row in enumerate(logits, end - rows + 1):
+            kept = self._rows[length] = self._slots[length % len(self._slots)]
+            kept[:] = row[: self._shared_ids]
 
 
 def _corrected(ranking: Ranking, main: Logits, own: Logits, weight: float) -> Ranking:
