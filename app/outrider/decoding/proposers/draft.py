@@ -71,8 +71,9 @@ class DraftProposer(Drafter):
         self._verified = min(shared, known)
         if shared >= len(text) and len(text) in self._rows:
             return 0
-        self.model.rewind(kept := min(shared, len(text) - 1))
-        self._rows = {end: row for end, row in self._rows.items() if known - 1 <= end <= kept}
+        if (kept := min(shared, len(text) - 1)) < len(held) or len(text) == known:
+            self.model.rewind(kept)
+            self._rows = {end: row for end, row in self._rows.items() if known - 1 <= end <= kept}
         return len(text) - len(self.model.tokens)
 
     def _read(
