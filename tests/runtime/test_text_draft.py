@@ -12,7 +12,7 @@ import pytest
 from outrider.decoding.decoder import Decoder
 from outrider.decoding.drafting import TimedDrafter
 from outrider.decoding.proposers.text_draft import TextDraftProposer
-from outrider.decoding.proposers.transcript import Opening, Transcript
+from outrider.decoding.proposers.transcript import DraftTranscript, PromptPair
 from outrider.decoding.records import Origin
 from outrider.engine.child.text_draft import lexicon_of
 from outrider.runtime.library import llama, with_fields
@@ -88,7 +88,7 @@ def script_of(seed):
 
 def wired(main, draft, row, model, clock):
     proposer = TextDraftProposer(model, draft[1], main[1], main[0].piece)
-    proposer.opening = Opening([0], [0], main[0].adds_space, draft[0].adds_space)
+    proposer.opening = PromptPair([0], [0], main[0].adds_space, draft[0].adds_space)
     timed = TimedDrafter(proposer, told(model.cost), clock)
     return Decoder(FakeModel(row, CURVES["flat"], clock, main[0].size), told(CURVES["flat"]), timed, clock)
 
@@ -131,8 +131,8 @@ def test_the_transcript_holds_the_same_bytes_at_every_token(vocabularies, main, 
     (theirs, their_lexicon), (ours, lexicon), luck = vocabularies(main), vocabularies(draft), random.Random(2)
     text = [0, *their_lexicon.cut(b" " * theirs.adds_space + script_of(2))]
     text.insert(len(text) // 2, min(theirs.end_tokens))  # a marker that only the main model has
-    opening = Opening([0], [0], theirs.adds_space, ours.adds_space)
-    transcript = Transcript(opening, theirs.piece, lexicon, 10_000)
+    opening = PromptPair([0], [0], theirs.adds_space, ours.adds_space)
+    transcript = DraftTranscript(opening, theirs.piece, lexicon, 10_000)
     for known in range(2, len(text) + 1):
         guessed = text[:known] + luck.choices(text[1:], k=luck.randrange(3))
         tokens = transcript.tokens(guessed, known)[1:]
@@ -147,8 +147,8 @@ def test_a_long_text_is_not_cut_again_and_slides_through_a_short_context(vocabul
     (theirs, their_lexicon), (_, lexicon) = vocabularies("smollm2"), vocabularies("tiny")
     script, cut, sizes = 6 * script_of(3), lexicon.cut, []
     monkeypatch.setattr(lexicon, "cut", lambda text: sizes.append(len(text)) or cut(text))
-    text, opening = [0, *their_lexicon.cut(script)], Opening([0], list(range(300, 340)))
-    transcript, lengths = Transcript(opening, theirs.piece, lexicon, 256), []
+    text, opening = [0, *their_lexicon.cut(script)], PromptPair([0], list(range(300, 340)))
+    transcript, lengths = DraftTranscript(opening, theirs.piece, lexicon, 256), []
     for known in range(2, len(text) + 1):
         tokens = transcript.tokens(text[:known], known)
         lengths.append(len(tokens))
@@ -161,9 +161,9 @@ def test_a_long_text_is_not_cut_again_and_slides_through_a_short_context(vocabul
 
 def test_a_long_chat_loses_the_same_stretch_in_its_next_turn(vocabularies):
     def read(length):
-        return Transcript(Opening([0], list(range(length))), bytes, vocabularies("tiny")[1], 256).tokens(
-            [0], 1
-        )
+        return DraftTranscript(
+            PromptPair([0], list(range(length))), bytes, vocabularies("tiny")[1], 256
+        ).tokens([0], 1)
 
     assert read(950) == read(1000)[:-50] == [*range(32), *range(800, 950)]
 

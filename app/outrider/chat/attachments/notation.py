@@ -15,18 +15,18 @@ SYMBOL_FONTS = frozenset(font for font, _ in dingbats)
 Script = Literal["", "^", "_"]
 
 
-class Span(NamedTuple):
+class StyledText(NamedTuple):
     text: str
     script: Script = ""
     struck: bool = False
 
 
-def written(spans: Iterable[Span]) -> str:
+def written(spans: Iterable[StyledText]) -> str:
     """As in 10^6, H_{2}O and ~~500~~450."""
     alike = groupby((each for each in spans if each.text), lambda each: (each.script, each.struck))
-    joined = [Span("".join(each.text for each in group), *look) for look, group in alike]
+    joined = [StyledText("".join(each.text for each in group), *look) for look, group in alike]
     parts = []
-    for (text, script, struck), following in pairwise([*joined, Span("")]):
+    for (text, script, struck), following in pairwise([*joined, StyledText("")]):
         if core := text.strip():
             before, _, after = text.partition(core)
             if script:

@@ -18,7 +18,7 @@ from outrider.decoding.noise import Ids
 from outrider.decoding.proposers.base import RANKS, Candidate, Drafter, ranked
 from outrider.decoding.proposers.lexicon import Lexicon, Straddlers
 from outrider.decoding.proposers.spelling import Piece
-from outrider.decoding.proposers.transcript import Opening, Transcript
+from outrider.decoding.proposers.transcript import DraftTranscript, PromptPair
 from outrider.decoding.sampling import Sampler, top_ids
 from outrider.settings import MAX_CHECK_ROWS
 
@@ -42,8 +42,8 @@ class TextDraftProposer(Drafter):
         """`main_piece` spells markers too: the draft reads the main model's as text."""
         self.model, self._own, self._main, self._main_piece = model, own, main, main_piece
         self._own_straddlers, self._main_straddlers = Straddlers(own, main), Straddlers(main, own)
-        self.opening: Opening | None = None  # of the next answer
-        self._transcript: Transcript | None = None
+        self.opening: PromptPair | None = None  # of the next answer
+        self._transcript: DraftTranscript | None = None
         self._rows: dict[int, Logits] = {}  # after so many of the cache's tokens
         self._made: list[int] = []
         self._logits = np.full(len(main.pieces), -np.inf, np.float32)
@@ -93,9 +93,9 @@ class TextDraftProposer(Drafter):
             opening = self.opening
             # While a prompt is being typed, the text is only its start.
             if not opening or text[: len(opening.main)] != opening.main[: len(text)]:
-                opening = Opening([], self._own.cut(b"\n"))  # it reads the main model's prompt as text
+                opening = PromptPair([], self._own.cut(b"\n"))  # it reads the main model's prompt as text
             room = self.model.context_size - _LOOK_AHEAD - 1
-            self._transcript = Transcript(opening, self._main_piece, self._own, room)
+            self._transcript = DraftTranscript(opening, self._main_piece, self._own, room)
         return self._transcript.tokens(text, known)
 
     def _branches(self, tokens: list[int], mask: Mask | None) -> list[_Branch]:

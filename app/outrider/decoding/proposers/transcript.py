@@ -10,7 +10,7 @@ _AT_ONCE = 64  # of the main model's tokens
 _LONGEST_CHARACTER = 4  # bytes
 
 
-class Opening(NamedTuple):
+class PromptPair(NamedTuple):
     """One prompt, as each model reads it."""
 
     main: list[int]
@@ -20,13 +20,13 @@ class Opening(NamedTuple):
     draft_adds_space: bool = False
 
 
-class Transcript:
+class DraftTranscript:
     """Serves one answer, and only ever cuts its last few tokens again.
 
     What does not fit in `room` is dropped from the middle: the start holds the instructions.
     """
 
-    def __init__(self, opening: Opening, main_piece: Piece, lexicon: Lexicon, room: int) -> None:
+    def __init__(self, opening: PromptPair, main_piece: Piece, lexicon: Lexicon, room: int) -> None:
         self._opening, self._main_piece, self._lexicon, self._room = opening, main_piece, lexicon, room
         self._settled, self._unsettled = list(opening.draft), b""
         self._taken = len(opening.main)  # so many of the main model's tokens are in those two

@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from outrider.decoding.model import Model
 from outrider.decoding.proposers.lexicon import Lexicon
 from outrider.decoding.proposers.text_draft import TextDraftProposer
-from outrider.decoding.proposers.transcript import Opening
+from outrider.decoding.proposers.transcript import PromptPair
 from outrider.engine.child.answering import opens_with_space
 from outrider.errors import InputError
 from outrider.prompting.builder import BuiltPrompt, PromptBuilder
@@ -48,10 +48,10 @@ class TextDraft:
         try:
             mine = self._prompts.build(own)
         except InputError:  # such as tools, for which its template has no place
-            self.proposer.opening = Opening(built.tokens, self._as_written(built.tokens))
+            self.proposer.opening = PromptPair(built.tokens, self._as_written(built.tokens))
         else:
             spaces = opens_with_space(built, self._main), opens_with_space(mine, self._vocabulary)
-            self.proposer.opening = Opening(built.tokens, mine.tokens, *spaces)
+            self.proposer.opening = PromptPair(built.tokens, mine.tokens, *spaces)
 
     def _as_written(self, prompt: list[int]) -> list[int]:
         """The main model's prompt, with any markers that both have."""

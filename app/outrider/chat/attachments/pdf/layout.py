@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from outrider.chat.attachments.notation import Script, Span, written
+from outrider.chat.attachments.notation import Script, StyledText, written
 from outrider.chat.attachments.pdf.glyphs import Glyph
 from outrider.chat.attachments.pdf.graphics import Box
 
@@ -83,13 +83,13 @@ def _cell(glyphs: list[Glyph], rules: list[Box]) -> _Cell:
         for each in rules[low : min(high, low + _MOST_STROKES)]
         if each.left > left - main.size and each.right < right + main.size
     ]
-    spans: list[Span] = []
+    spans: list[StyledText] = []
     for glyph in glyphs:
         if not (script := _script(glyph, base)):
             base = glyph
         middle = (glyph.left + glyph.right) / 2
         struck = bool(strokes) and any(each.left < middle < each.right for each in strokes)
-        spans.append(Span(" " * (glyph.after_space and bool(spans)) + glyph.text, script, struck))
+        spans.append(StyledText(" " * (glyph.after_space and bool(spans)) + glyph.text, script, struck))
     if strokes and not any(each.struck and each.text[-1].isalnum() for each in spans):  # only a drawn dash
         spans = [each._replace(struck=False) for each in spans]
     return _Cell(written(spans), left, right, main.baseline, main.size)

@@ -5,7 +5,7 @@ from typing import Any
 
 from mammoth import documents, docx
 
-from outrider.chat.attachments.notation import Script, Span, check_length, mark, tick_box, written
+from outrider.chat.attachments.notation import Script, StyledText, check_length, mark, tick_box, written
 from outrider.chat.attachments.word.gaps import with_gaps_filled
 from outrider.errors import CancelledError, InputError
 
@@ -50,16 +50,16 @@ class _Writer:
         comment = self._comments[key]
         return ": ".join(filter(None, [comment.author_name, self._blocks(comment.body).strip()]))
 
-    def _label(self, kind: str, key: str) -> Span:
+    def _label(self, kind: str, key: str) -> StyledText:
         labels = self._labels[kind]
-        return Span(labels.setdefault(key, f"[^{_NOTE_PREFIXES[kind]}{len(labels) + 1}]"))
+        return StyledText(labels.setdefault(key, f"[^{_NOTE_PREFIXES[kind]}{len(labels) + 1}]"))
 
     def _blocks(self, elements: Iterable[Any]) -> str:
         lines: list[str] = []
         for element in elements:
             if isinstance(element, documents.Table):
                 lines += [""] * bool(lines and lines[-1]) + [*self._rows(element), ""]
-            elif line := written(self._spans([element], Span(""))).rstrip():
+            elif line := written(self._spans([element], StyledText(""))).rstrip():
                 style = getattr(element, "style_name", None) or ""
                 lines.append(_HEADINGS.get(style.lower(), "") + line)
             elif lines and lines[-1]:
@@ -81,20 +81,20 @@ class _Writer:
                     cells += [mark("merged left")] * (cell.colspan - 1)
             yield f"| {' | '.join(cells)} |"
 
-    def _spans(self, elements: Iterable[Any], look: Span) -> Iterator[Span]:
+    def _spans(self, elements: Iterable[Any], look: StyledText) -> Iterator[StyledText]:
         for each in elements:
             match each:
                 case documents.Text():
-                    yield Span(each.value.replace("\xad", "").replace("\u2011", "-"), *look[1:])
+                    yield StyledText(each.value.replace("\xad", "").replace("\u2011", "-"), *look[1:])
                 case documents.Run():
                     script = _SCRIPTS.get(each.vertical_alignment, "")
-                    yield from self._spans(each.children, Span("", script, each.is_strikethrough))
+                    yield from self._spans(each.children, StyledText("", script, each.is_strikethrough))
                 case documents.Tab():
-                    yield Span("\t")
+                    yield StyledText("\t")
                 case documents.Break():
-                    yield Span("\n")
+                    yield StyledText("\n")
                 case documents.Checkbox():
-                    yield Span(tick_box(each.checked))
+                    yield StyledText(tick_box(each.checked))
                 case documents.NoteReference():
                     yield self._label(each.note_type, each.note_id)
                 case documents.CommentReference() if each.comment_id in self._comments:
