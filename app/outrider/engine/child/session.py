@@ -3,25 +3,23 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from datetime import datetime, time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from outrider.decoding.decoder import Decoder
 from outrider.engine.child import answering
-from outrider.engine.child.cache_files import CacheFiles, identity
-from outrider.engine.child.conversation import USER, Conversation, marks_of
+from outrider.engine.child.cache_files import identity
+from outrider.engine.child.conversation import USER, marks_of
 from outrider.engine.child.dispatch import handle
+from outrider.engine.child.models import Models
 from outrider.engine.child.resident import Resident
-from outrider.engine.child.resident_draft import ResidentDraft, load_draft
-from outrider.engine.child.saved_caches import SavedCaches
+from outrider.engine.child.resident_draft import load_draft
 from outrider.engine.dry_run import checked
 from outrider.engine.requests import (
     CountPrompt,
     Generate,
     Load,
-    OnDisk,
     ReadAhead,
     Request,
     SwapDraft,
@@ -34,8 +32,7 @@ from outrider.hardware.host import usable_cores
 from outrider.models.gguf.heads import HeadInfo
 from outrider.models.gguf.info import head_of
 from outrider.models.gguf.location import clean_path, shard_paths
-from outrider.prompting.builder import BuiltPrompt, PromptBuilder
-from outrider.prompting.message import Message, Prompt
+from outrider.prompting.builder import PromptBuilder
 from outrider.records import Answer, Event, Loaded, Progress, PromptFacts, Round
 from outrider.runtime import devices
 from outrider.runtime.kernels import choice
@@ -49,45 +46,6 @@ _LONG_SILENCE_SECONDS = 180.0
 _LEAST_SILENCE_SECONDS, _STALL_FACTOR = 10.0, 10
 _UNFINISHED_WORD = 4  # tokens at the end of what is typed, which the next keys may change
 _DOUBLING_DEPTH = 4096  # tokens of context that may make a pass twice as slow
-
-
-@dataclass(slots=True)
-class Models:
-    settings: LoadSettings
-    main: Resident
-    vocabulary: Vocabulary
-    prompts: PromptBuilder
-    draft: ResidentDraft | None = None
-    caches: SavedCaches = field(init=False)
-
-    def __post_init__(self) -> None:
-        files = CacheFiles(identity(self.settings.main, self.main.model.context_size))
-        self.caches = SavedCaches(self.main.model, self.main.costs, files, bool(self.settings.remotes))
-
-    @property
-    def has_head(self) -> bool:
-        return bool(self.draft and self.draft.timed.drafter.taps)
-
-    def build(self, prompt: Prompt, conversation: Conversation) -> BuiltPrompt:
-        """With no time of day, which would change its start."""
-        now = prompt.now or datetime.combine(conversation.day, time())
-        return self.prompts.build(replace(prompt, now=now))
-
-    def conversation(self, owner: str, messages: Sequence[Message], on_disk: OnDisk | None) -> Conversation:
-        if on_disk:
-            self.caches.files.limit = on_disk.limit
-        return self.caches.dated(Conversation.of(owner, messages, on_disk.folder if on_disk else None))
-
-    def tell_draft(self, prompt: Prompt, built: BuiltPrompt, owner: str | None) -> None:
-        """One with another tokenizer reads the conversation under its own template."""
-        if self.draft and self.draft.text:
-            self.draft.text.expect(prompt, built, self.prompts.can_switch_thinking, owner)
-
-    def drop_draft(self) -> None:
-        if self.draft:
-            self.caches.use_draft(None)
-            self.draft.close()
-        self.draft, self.settings = None, replace(self.settings, draft=None)
 
 
 class Session:
