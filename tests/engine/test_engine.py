@@ -16,7 +16,7 @@ from outrider.engine.requests import CountPrompt, DescribeBuild, Generate, Load,
 from outrider.errors import CancelledError, EngineCrashedError, InputError, OutriderError, PromptTooLongError
 from outrider.prompting.message import Message, Prompt
 from outrider.records import Progress, PromptFacts, Round
-from outrider.settings import MAX_CHECK_ROWS, LoadSettings, ModelSettings, Sampling
+from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support import engine_jobs
 from tests.support.call import Call
 from tests.support.tiny import write_scripted, write_tiny
@@ -172,13 +172,11 @@ def test_costs_are_remembered_and_a_damaged_record_is_measured_again(engine, tin
 
     record, first = load()
     marked = json.loads(first)
-    marked["state"][-2] = 7.0  # the cost of a long read, which a load does not time
-    # So cheap that no pass, on however quiet a machine, can refute the record.
-    marked["state"][:MAX_CHECK_ROWS] = [-25.0] * MAX_CHECK_ROWS
+    marked["seconds"]["4096"] = 7.0  # a long read, which a load does not time
     record.write_text(json.dumps(marked))
-    assert json.loads(load()[1])["state"][-2] == 7.0
+    assert "4096" in json.loads(load()[1])["seconds"]
     record.write_bytes(b"\0" * 100)
-    assert load()[1].startswith(b'{"state"')
+    assert {"1", "4096"} & json.loads(load()[1])["seconds"].keys() == {"1"}
 
 
 def test_a_failed_or_cancelled_load_leaves_no_process(engine, tiny_settings, tmp_path):

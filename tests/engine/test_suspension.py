@@ -26,7 +26,7 @@ def stall(_):
     return sys.stdin.readline()
 now = type("Now", (datetime.datetime,), {"strftime": staticmethod(stall)}).now()
 source = "{{ strftime_now('') }}{% for n in range(9) %}{{ n }}{% endfor %}"
-template.ChatTemplate(source, "", "").render([], None, now)
+template.ChatTemplate(source, "", "").render([], {}, now)
 """
 
 

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from outrider.chat.attachments import read_with_encoding
 from outrider.chat.store import database
 from outrider.engine.client import Engine
+from outrider.engine.requests import Generate, ReadAhead
 from outrider.prompting.message import LEVELS, ThinkingChoices
 from outrider.settings import LoadSettings, ModelSettings
 from outrider.ui.chat import composer
@@ -152,8 +153,13 @@ def test_the_answer_limit_and_stop_strings(open_user, tmp_path):
 def test_the_models_read_while_the_user_types_and_old_answers_are_copied_from(
     open_user, tiny_settings, monkeypatch
 ):
-    requests, real = [], Engine.call
-    monkeypatch.setattr(Engine, "call", lambda self, *given: requests.append(given[0]) or real(self, *given))
+    latest, real = {}, Engine.call
+
+    def call(engine, request, *rest):
+        latest[type(request)] = request
+        return real(engine, request, *rest)
+
+    monkeypatch.setattr(Engine, "call", call)
     user = open_user(tiny_settings)
     user.page.side.settings.limit.setValue(4)
     wait_until(lambda: user.workspace.ready and not user.workspace.busy)
@@ -164,7 +170,7 @@ def test_the_models_read_while_the_user_types_and_old_answers_are_copied_from(
     pause(800)  # the typing rests while the engine is busy
     free.set()
     wait_until(lambda: ahead.job.result is not None, 20)
-    assert requests[-1].prompt.messages[-1].content == "ba be " * 20
+    assert latest[ReadAhead].prompt.messages[-1].content == "ba be " * 20
     earlier = ahead.job
     QTest.keyClicks(user.box, "bi bo bu")
     wait_until(lambda: ahead.job is not earlier and not (ahead.job.active or ahead.job.cancelled))
@@ -173,7 +179,7 @@ def test_the_models_read_while_the_user_types_and_old_answers_are_copied_from(
     first = user.ask("ba be bi")
     first.regenerate_button.click()
     user.finish()
-    assert requests[-1].extra_texts == (user.window.chats.current.versions(user.turns[1])[0].text,)
+    assert latest[Generate].extra_texts == (user.window.chats.current.versions(user.turns[1])[0].text,)
 
 
 def test_a_long_paste_is_laid_out_in_parts_and_stays_whole(open_user):
