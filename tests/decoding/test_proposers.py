@@ -20,7 +20,7 @@ TEXT = fresh_text(330)
 
 
 class Made(Drafter):
-    """Its one feature has no starting weight. Each pass takes `seconds`."""
+    """Its feature has no starting weight. Each pass takes `seconds`."""
 
     def __init__(self, guess, clock, seconds, is_block=False, depth=31):
         self._guess, self._clock, self._seconds, self.is_block, self.depth = (
@@ -36,7 +36,7 @@ class Made(Drafter):
 
     def propose(self, text, known):
         self._clock.now += self._seconds * len(self.passes(text, known))
-        return [Candidate(self._guess(text), ("made",))]
+        return [Candidate(self._guess(text), ("draft", "made"))]
 
     def start(self, *_):
         pass

@@ -46,23 +46,34 @@ def starting_weights() -> dict[str, float]:
     return dict(json.loads(paths.resource("acceptance.json").read_bytes()))
 
 
+def _shifted(chance: float, log_odds: float) -> float:
+    return chance / (chance + (1 - chance) * math.exp(-log_odds))
+
+
 class Acceptance:
     def __init__(self) -> None:
-        self.first, self.second = _USUAL_DRAFT  # of late, for the drafter's best two candidates
+        # Of late, the chances of the drafter's best two candidates, apart from what its own weight has learnt.
+        self._first, self._second = _USUAL_DRAFT
         self._weights = defaultdict(float, starting_weights())
         self._variances: dict[str, tuple[float, int]] = {}  # and when each was worked out
         self._surprises: dict[str, float] = defaultdict(float)  # by source: a fading sum of its errors
         self._tokens = self._drafted_at = 0
 
+    @property
+    def first(self) -> float:
+        """The chance of the drafter's next guess, by what has been seen of it."""
+        return _shifted(self._first, self._draft_bias)
+
     def start(self) -> None:
-        """An answer begins. It may be another kind of text, so the drafter gets half a fresh start."""
-        self.first, self.second = (self.first + _USUAL_DRAFT[0]) / 2, (self.second + _USUAL_DRAFT[1]) / 2
+        """An answer begins, which may be another kind of text. Half of what the last one showed is let go."""
+        self._first, self._second = (self._first + _USUAL_DRAFT[0]) / 2, (self._second + _USUAL_DRAFT[1]) / 2
+        self._weights["draft"] -= self._draft_bias / 2
         self._variances.clear()
 
     def forecast(self) -> tuple[float, float]:
         """The chances of the drafter's next two candidates. Hope grows at rest, so it is tried again."""
-        hope = 1 - _HOPE_MEMORY ** (self._tokens - self._drafted_at)
-        return self.first + hope * (_HOPE - self.first), self.second
+        first, hope = self.first, 1 - _HOPE_MEMORY ** (self._tokens - self._drafted_at)
+        return first + hope * (_HOPE - first), min(self._second, first / 2)
 
     def chance(self, features: Features) -> float:
         return 1 / (1 + math.exp(-sum(map(self._weights.__getitem__, features))))
@@ -85,7 +96,9 @@ class Acceptance:
             scored.append(Scored(token, self.chance(all_features), all_features, origin))
         if unranked:
             features = "unranked copy", _UNRANKED(unranked.chance)
-            scored.append(Scored(unranked.token, self.chance(features), features, Origin.COPY))
+            # A drafter that is seldom right itself says little against a copy.
+            least = unranked.chance * max(0.0, 1 - sum(map(_CHANCE, scored))) ** 2
+            scored.append(Scored(unranked.token, max(self.chance(features), least), features, Origin.COPY))
         return sorted(scored, key=_CHANCE, reverse=True)
 
     def update(self, copies: list[Scored], drafted: list[Scored], token: int) -> None:
@@ -93,18 +106,19 @@ class Acceptance:
         for each in copies + drafted:
             self._learn(each.features, each.token == token)
         if drafted:
-            self._update_forecast(drafted, token)
+            self._update_forecast(drafted)
         self._tokens += 1
 
-    def _update_forecast(self, drafted: list[Scored], token: int) -> None:
-        best, rested = drafted[0], self._tokens - self._drafted_at
-        if best.token == token:  # the hope was justified
-            self.first = self.forecast()[0]
-        is_surprised = abs(self._surprises[best.features[0]]) > _SURPRISE
-        # However old or wrong the forecast is, one guess is little to go by.
-        news = min(1.0 if is_surprised else 1 - _FORECAST_MEMORY ** (rested + 1), 1 / 2)
-        self.first += news * (self.chance(best.features) - self.first)
-        self.second += news * ((drafted[1].chance if drafted[1:] else 0.0) - self.second)
+    @property
+    def _draft_bias(self) -> float:
+        return self._weights["draft"] - starting_weights().get("draft", 0.0)
+
+    def _update_forecast(self, drafted: list[Scored]) -> None:
+        # However old the forecast is, one guess is little to go by.
+        news = min(1 - _FORECAST_MEMORY ** (self._tokens - self._drafted_at + 1), 1 / 2)
+        pick = next(each for each in drafted if each.features[0] == "draft")
+        self._first += news * (_shifted(self.chance(pick.features), -self._draft_bias) - self._first)
+        self._second += news * ((drafted[1].chance if drafted[1:] else 0.0) - self._second)
         self._drafted_at = self._tokens + 1
 
     def _learn(self, features: Features, accepted: bool) -> None:
