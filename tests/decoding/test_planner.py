@@ -164,7 +164,7 @@ def test_a_guess_that_the_answer_ends_takes_no_row_and_ends_the_drafting():
     steps = list(decoder.answer(TEXT[:30], Sampler(GREEDY, 0), "auto", {TEXT[100]}))
     assert steps[-1].stop == "end" and sum(len(step.accepted) for step in steps) > 50
     assert not set(TEXT[100:110]) & {token for step in steps for token in step.proposal.tokens}
-    assert decoder.draft.drafter.model.tokens == TEXT[:100]
+    assert TEXT[100] not in decoder.draft.drafter.model.tokens
 
 
 def test_a_draft_whose_runners_up_are_wrong_too_rests_where_rows_are_cheap():

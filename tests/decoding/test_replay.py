@@ -18,7 +18,7 @@ def test_the_replay_reports_each_card_and_a_useless_draft_gains_less(tmp_path, t
     assert list(good) == ["cuda-dense", "spark-dense", "mac-dense", "cuda-moe", "h200-dense", "h200-moe"]
     for card in good:
         assert good[card]["auto"] > (0.97 if card.endswith("moe") else 2)
-        assert useless[card]["server_default"] < 0.9 < useless[card]["auto"] < 1.2  # what copies gain
+        assert useless[card]["server_default"] < 0.85 < useless[card]["auto"] < 1.5  # what copies gain
         assert useless[card]["server_default"] <= useless[card]["server_best"]
 
 

@@ -52,7 +52,7 @@ def _shifted(chance: float, log_odds: float) -> float:
 
 class Acceptance:
     def __init__(self) -> None:
-        # Of late, the chances of the drafter's best two candidates, apart from what its own weight has learnt.
+        # Of late, the chances of the drafter's best two candidates, less what its own weight has learnt.
         self._first, self._second = _USUAL_DRAFT
         self._weights = defaultdict(float, starting_weights())
         self._variances: dict[str, tuple[float, int]] = {}  # and when each was worked out

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 _HORIZON = 32  # tokens that are taken to be still to come: few answers are shorter
-# Of the time, for each price that is kept up to date: of a plain step, of a wider pass, and of the draft.
-_EXPLORING = 0.002
+# Of the time, to keep the main model's prices up to date, and as much for the draft's.
+_EXPLORING = 0.003
 _LEAST_PRICE = 0.25  # steps: even what is nearly free need not be timed in every round
 
 
@@ -29,6 +29,9 @@ class Budget:
     def can_explore(self, what: Hashable, steps: float) -> bool:
         """What is believed dear is never run, so a wrong price would last unless it was run now and then."""
         return max(steps, _LEAST_PRICE) <= _EXPLORING * (self._tokens - self._last_run.get(what, 0))
+
+    def stalest(self, *widths: int) -> int:
+        return min(widths, key=lambda width: self._last_run.get(width, 0))
 
     def ran(self, what: Hashable) -> None:
         self._last_run[what] = self._tokens

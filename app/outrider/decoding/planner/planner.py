@@ -95,14 +95,17 @@ class Planner(Policy):
 
     def _due_to_explore(self, width: int, values: Values, prices: Prices) -> int | None:
         """The next wider pass or the plain step against which all is reckoned, if one is due again."""
-        for other in (1 << width.bit_length(), 1):
-            if other != width and other <= len(values) and (value := values.item(other - 1)) > -math.inf:
-                # Whatever is believed, a row costs no more than a plain step.
-                loss = min((values.item(width - 1) - value) / prices.rate, abs(other - width) * prices.step)
-                if self._budget.can_explore(other, (max(loss, 0.0) + 2 * self._costs.switch) / prices.step):
-                    self._costs.doubt(other)
-                    return other
-        return None
+        other = self._budget.stalest(min(1 << width.bit_length(), len(values)), 1)
+        if other == width or (value := values.item(other - 1)) == -math.inf:
+            return None
+        # Whatever is believed, a row costs no more than a plain step.
+        loss = min((values.item(width - 1) - value) / prices.rate, abs(other - width) * prices.step)
+        steps = (max(loss, 0.0) + 2 * self._costs.switch) / prices.step
+        if not (self._budget.can_explore(other, steps) and self._budget.can_explore("any width", steps)):
+            return None
+        self._budget.ran("any width")
+        self._costs.doubt(other)
+        return other
 
     def _labelled(self, proposal: Proposal) -> Proposal:
         """With what the user is told of the round."""

@@ -10,9 +10,8 @@ Values = NDArray[np.float64]
 
 _SPREAD = 0.8  # a drafter's guesses are surer or less sure than their mean, by this share of the room
 _REGRET_MEMORY = 0.9  # per round: what another width would have gained long ago says little of the next
-# The regret that a move needs, in switches. To leave plain steps is to pay for the way back too, and for a
-# round that shows it is time. Among wider passes, a lead tends to last beyond the rounds that showed it.
-_ENTER, _STAY = 3.0, 0.6
+# Switches that a wider pass must repay: there, back, and the rounds that show when it is time to go back.
+_WIDENING = 3
 
 
 class Prices:
@@ -93,8 +92,9 @@ class WidthChoice:
         if not switch or values[held] == -np.inf:
             return self._move(int(values.argmax()) + 1)
         lead = values - values[held]
-        regrets = self._regrets + lead
-        if regrets[best := int(regrets.argmax())] > switch * (_STAY if held else _ENTER):
+        surplus = self._regrets + lead - switch
+        surplus[held + 1 :] -= (_WIDENING - 1) * switch
+        if surplus[best := int(surplus.argmax())] > 0:
             return self._move(best + 1)
         # Only for the tokens that this round will make: later rounds count the rest of the same guesses.
         self._regrets = np.maximum(_REGRET_MEMORY * self._regrets + lead * (tokens[held] / tokens), 0.0)

@@ -9,7 +9,7 @@ from outrider.decoding.records import Origin, Proposal
 
 _LEAST_SURVIVAL = 0.01  # a guess with less is not worth our own time, even in a row that is free
 _LEAST_PARENT = 0.1  # nor is it worth looking for candidates after one with less than this
-_DISCOUNT = 1.15  # a power: chances have errors, and the guesses that look best are the overrated ones
+_DISCOUNT = 1.1  # a power: chances have errors, and the guesses that look best are the overrated ones
 
 
 @dataclass(slots=True, eq=False)

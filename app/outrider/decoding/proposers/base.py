@@ -47,7 +47,7 @@ class Shortlist(Protocol):
 class Drafter(Proposer):
     """A proposer that runs a model, and so takes time. It outlives an answer.
 
-    It gives its own pick first, as `ranked` does. Within a round, each text that it is given extends the one before.
+    It gives its own pick first, as `ranked` does. Within a round, each text extends the one before.
     """
 
     depth = MAX_GUESSES  # the most guesses in a round
