@@ -20,28 +20,30 @@ from outrider.settings import LoadSettings, ModelSettings, Sampling
 from tests.support.published_models import SMOLLM3
 
 TARGET = 2.0
-FILE = '''import csv
-from pathlib import Path
+# A class: after two blank lines in a row SmolLM3 writes nothing but more, even with no grammar.
+FILE = """class Stock:
+    def __init__(self, limit=5):
+        self.limit = limit
+        self.counts = {}
 
+    def load(self, rows):
+        for name, count in rows:
+            if name:
+                self.counts[name] = self.counts.get(name, 0) + int(count)
 
-def load(path):
-    """Read the stock list, and skip rows that have no name."""
-    with Path(path).open(newline="") as stream:
-        rows = [row for row in csv.DictReader(stream) if row["name"]]
-    return {row["name"]: int(row["count"]) for row in rows}
+    def take(self, name, count):
+        if self.counts.get(name, 0) < count:
+            raise ValueError(name)
+        self.counts[name] -= count
 
+    def low_items(self):
+        names = [name for name, count in self.counts.items() if count < self.limit]
+        return sorted(names, key=self.counts.get)
 
-def low_items(stock, limit=5):
-    """The names that need ordering, scarcest first."""
-    names = [name for name, count in stock.items() if count < limit]
-    return sorted(names, key=stock.get)
-
-
-def report(path):
-    stock = load(path)
-    for name in low_items(stock):
-        print(f"{name}: only {stock[name]} left")
-'''
+    def report(self):
+        for name in self.low_items():
+            print(name, self.counts[name])
+"""
 TEXTS = {"path": {"type": "string"}, "content": {"type": "string"}}
 WRITE = Tool("write_file", "Replace a file's whole content.", {"properties": TEXTS, "required": [*TEXTS]})
 EDIT = "Rename load to read_stock, change nothing else, and write the file."
