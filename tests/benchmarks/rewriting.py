@@ -46,7 +46,7 @@ FILE = """class Stock:
 """
 TEXTS = {"path": {"type": "string"}, "content": {"type": "string"}}
 WRITE = Tool("write_file", "Replace a file's whole content.", {"properties": TEXTS, "required": [*TEXTS]})
-EDIT = "Rename load to read_stock, change nothing else, and write the file."
+EDIT = "Rename the class Stock to Inventory, and write the whole file."
 TASK = f"Here is stock.py:\n\n```python\n{FILE}```\n\n{EDIT}"
 
 
@@ -71,7 +71,7 @@ def main():
     off, auto = (statistics.mean(each.tokens_per_second for each in runs) for runs in answers.values())
     same = len({each.text for runs in answers.values() for each in runs}) == 1
     written = [json.loads(each.arguments)["content"] for each in answer.reading.tool_calls]
-    edited = len(written) == 1 and "def read_stock(" in written[0] and "def report(" in written[0]
+    edited = len(written) == 1 and "class Inventory:" in written[0] and "def report(" in written[0]
     print(f"Auto is {auto / off:.2f}x of off (target {TARGET:g}x). Same text: {same}. Edit made: {edited}.")
     if not edited:
         print(answer.text)
